@@ -1,0 +1,17 @@
+"""Overfitting in wide neural networks: Lai et al. and Haas et al., reproduced in JAX.
+
+The library is `kernels`, `activations`, `regression`, `networks`, `data` and `estimators`.
+`lai` and `haas` hold one module per figure, and `runs` runs, stores and checks them.
+Modules and names that begin with an underscore are private.
+"""
+
+import lazy_loader as _lazy
+
+# JAX takes a second to import, so every subpackage loads its names on first use.
+__getattr__, __dir__, __all__ = _lazy.attach(
+    __name__,
+    submodules=[
+        "activations", "data", "errors", "estimators", "haas", "kernels", "lai", "networks",
+        "regression", "runs",
+    ],
+)  # fmt: skip

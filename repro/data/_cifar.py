@@ -1,0 +1,101 @@
+"""CIFAR-10 (Krizhevsky, 2009) in its official binary layout."""
+
+import hashlib
+import tarfile
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pooch
+from numpy.typing import NDArray
+
+from repro.errors import DataError
+
+_ARCHIVE = "cifar-10-binary.tar.gz"
+_URL = f"https://www.cs.toronto.edu/~kriz/{_ARCHIVE}"
+_MD5 = "c32a1d4ab5d03f1284b67883e8d87530"  # as published beside the archive
+_FOLDER = "cifar-10-batches-bin"
+_FILES = (*(f"data_batch_{index}.bin" for index in range(1, 6)), "test_batch.bin")
+_RECORDS_PER_FILE = 10_000
+_RECORD_BYTES = 1 + 3 * 32 * 32
+
+
+class Cifar10(NamedTuple):
+    """Images (n, 32, 32, 3) and labels (n,), as bytes.
+
+    `official` says that they came from the archive with the published checksum. A folder has
+    no published checksum; `fingerprint`, the start of its files' SHA-256, tells copies apart.
+    """
+
+    train_images: NDArray[np.uint8]
+    train_labels: NDArray[np.uint8]
+    test_images: NDArray[np.uint8]
+    test_labels: NDArray[np.uint8]
+    official: bool
+    fingerprint: str
+
+
+def _cache() -> Path:
+    return Path(pooch.os_cache("repro"))
+
+
+def _error(cause: str) -> DataError:
+    return DataError(
+        f"{cause} Fetch {_URL} (MD5 {_MD5}) and put it in {_cache()}, or give the archive or "
+        "its unpacked folder as --data PATH."
+    )
+
+
+def _download() -> Path:
+    downloader = pooch.HTTPDownloader(progressbar=True, timeout=20)
+    try:
+        return Path(pooch.retrieve(_URL, f"md5:{_MD5}", _ARCHIVE, _cache(), downloader=downloader))
+    except ValueError:
+        raise _error("The download of CIFAR-10 has the wrong checksum.") from None
+    except OSError as error:
+        raise _error(f"CIFAR-10 could not be downloaded ({type(error).__name__}).") from None
+
+
+def _read_archive(path: Path) -> dict[str, bytes]:
+    try:
+        with tarfile.open(path) as archive:
+            return {
+                Path(member.name).name: file.read()
+                for member in archive
+                if Path(member.name).name in _FILES and (file := archive.extractfile(member))
+            }
+    except (tarfile.TarError, EOFError, OSError, zlib.error):
+        raise _error(f"{path} is truncated, or is not a tar archive.") from None
+
+
+def _read_folder(path: Path) -> dict[str, bytes]:
+    folder = path / _FOLDER if (path / _FOLDER).is_dir() else path
+    return {name: (folder / name).read_bytes() for name in _FILES if (folder / name).is_file()}
+
+
+def _records(path: Path, files: dict[str, bytes]) -> NDArray[np.uint8]:
+    size = _RECORDS_PER_FILE * _RECORD_BYTES
+    for name in _FILES:
+        if name not in files:
+            raise _error(f"{path} has no {name}, so it is not the binary version of CIFAR-10.")
+        if len(files[name]) != size:
+            raise _error(f"{name} in {path} has {len(files[name]):,} bytes, not {size:,}.")
+    joined = np.frombuffer(b"".join(files[name] for name in _FILES), np.uint8)
+    records = joined.reshape(-1, _RECORD_BYTES)
+    if np.bincount(records[:, 0]).tolist() != [len(records) // 10] * 10:
+        raise _error(f"{path} does not hold ten classes of equal size, so it is not CIFAR-10.")
+    return records
+
+
+def load_cifar10(path: Path | str | None = None) -> Cifar10:
+    """Read the binary archive or its unpacked folder; by default, download it to a user cache."""
+    source = _download() if path is None else Path(path).expanduser()
+    if not source.exists():
+        raise _error(f"{source} does not exist.")
+    records = _records(source, _read_folder(source) if source.is_dir() else _read_archive(source))
+    official = source.is_file() and pooch.file_hash(str(source), "md5") == _MD5
+    images, labels = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), records[:, 0]
+    train, test = slice(-_RECORDS_PER_FILE), slice(-_RECORDS_PER_FILE, None)
+    fingerprint = hashlib.sha256(records.data).hexdigest()[:12]
+    return Cifar10(images[train], labels[train], images[test], labels[test], official, fingerprint)

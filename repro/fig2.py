@@ -1,0 +1,9 @@
+"""Short name for `repro.lai.fig2`."""
+
+from repro import runs
+from repro.lai.fig2 import PRESETS, Config, claims, compute, plot
+
+__all__ = ["PRESETS", "Config", "claims", "compute", "plot"]
+
+if __name__ == "__main__":
+    runs.main("lai.fig2")

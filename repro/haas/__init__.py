@@ -1,0 +1,1 @@
+"""Haas, Holzmüller, von Luxburg and Steinwart, Mind the spikes (NeurIPS 2023)."""

@@ -1,0 +1,15 @@
+from . import expect as expect
+from ._checkpoints import Checkpoints as Checkpoints
+from ._claims import Claim as Claim
+from ._claims import claim as claim
+from ._cli import main as main
+from ._config import Config as Config
+from ._config import local as local
+from ._execute import run as run
+from ._registry import names as names
+from ._result import Result as Result
+from ._store import load as load
+from ._style import COLOURS as COLOURS
+from ._style import panels as panels
+from ._style import shades as shades
+from ._style import styled as styled

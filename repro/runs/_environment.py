@@ -1,0 +1,43 @@
+"""Where a result was computed."""
+
+import platform
+import subprocess
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import repro
+
+_PACKAGES = ("repro", "jax", "flax", "optax", "numpy", "scipy", "matplotlib")
+
+
+def commit() -> str | None:
+    """The commit of the checkout that the package runs from; "+" marks a changed package."""
+    root = Path(repro.__file__).parent.parent
+    if not (root / ".git").exists():
+        return None
+
+    def git(*arguments: str) -> str:
+        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True).stdout
+
+    try:
+        changed = git("status", "--porcelain", "repro")
+        return git("rev-parse", "--short=12", "HEAD").strip() + ("+" if changed else "")
+    except FileNotFoundError:
+        return None
+
+
+def describe() -> dict[str, Any]:
+    import jax
+
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+    device = jax.devices()[0].device_kind
+    return {
+        "versions": {"python": platform.python_version()}
+        | {package: metadata.version(package) for package in _PACKAGES},
+        "device": f"{jax.device_count()} × {device}, {platform.machine()}, cores: {cores}",
+        "commit": commit(),
+    }

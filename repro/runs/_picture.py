@@ -1,0 +1,19 @@
+"""A Matplotlib figure that keeps its style when drawn, and shows in Jupyter without pyplot."""
+
+import io
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from repro.runs._style import style
+
+
+class Picture(Figure):
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with style():
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=100)
+        return image.getvalue()

@@ -1,0 +1,56 @@
+"""What a figure's `compute` returns."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repro.errors import InputError
+from repro.runs import _registry
+from repro.runs._claims import Claim, markdown_table
+from repro.runs._config import Config
+
+C = TypeVar("C", bound=Config)
+
+
+class Result(Mapping[str, NDArray[Any]], Generic[C]):
+    """Named arrays, with the config that gave them. In Jupyter it shows its picture and claims.
+
+    `note` is printed under the picture and stored in the JSON.
+    """
+
+    def __init__(self, config: C, arrays: Mapping[str, Any], note: str = "") -> None:
+        self.config = config
+        self.note = note
+        self.name = _registry.name_of(type(config))
+        self.environment: dict[str, Any] = {}
+        self._arrays = {name: np.asarray(value) for name, value in arrays.items()}
+        for name, array in self._arrays.items():
+            if array.dtype == object:
+                raise InputError(f"{name} is not a plain array, and results hold no pickles.")
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.name}: {', '.join(self)}>"
+
+    def plot(self) -> Any:
+        """The picture, a Matplotlib figure."""
+        return _registry.module(self.name).plot(self)
+
+    def claims(self) -> list[Claim]:
+        """The paper's statements, checked on these arrays."""
+        return list(_registry.module(self.name).claims(self))
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import Markdown, display
+
+        display(self.plot(), Markdown(markdown_table(self.claims())))
