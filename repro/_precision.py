@@ -1,7 +1,10 @@
 """Scoped switches of precision: the caller's JAX settings stay as they are."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
 
 
 @contextmanager
@@ -23,3 +26,28 @@ def training(dtype: str = "float32") -> Iterator[None]:
     scope = float64() if dtype == "float64" else jax.enable_x64(False)
     with scope, jax.default_matmul_precision("highest"):
         yield
+
+
+def follow_dtype(function: Callable[..., Any], node: Any, *arrays: Any) -> Any:
+    """`function(node, *arrays)` in the arrays' floating type, to which `node`'s numbers are cast.
+
+    Outside `jax.enable_x64`, JAX would round NumPy's float64 down. Here NumPy arrays and lists
+    keep it, and get a NumPy array back.
+    """
+    import jax
+    import jax.numpy as jnp
+
+    from repro._pytree import is_traced
+
+    def call() -> Any:
+        dtype = jnp.result_type(*arrays, float)
+        cast_node, cast_arrays = jax.tree.map(lambda a: jnp.asarray(a, dtype), (node, arrays))
+        return function(cast_node, *cast_arrays)
+
+    from_jax = is_traced(node) or any(isinstance(a, jax.Array) for a in arrays)
+    arrays = tuple(a if isinstance(a, jax.Array) else np.asarray(a) for a in arrays)
+    narrow = all(a.dtype.kind not in "iub" and a.dtype.itemsize < 8 for a in arrays)
+    if from_jax or narrow or jnp.result_type(float) == np.float64:
+        return call()
+    with float64(), jax.ensure_compile_time_eval():
+        return np.array(call())

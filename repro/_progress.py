@@ -38,6 +38,9 @@ def bar(description: str, total: float | None, **options: Any) -> Iterator[tqdm]
 def track(items: Iterable[T], description: str) -> Iterator[T]:
     """The items, one by one, behind a bar."""
     pending = list(items)
+    if len(pending) == 1:  # leave the bar to the work inside
+        yield pending[0]
+        return
     with bar(description, len(pending)) as progress:
         for item in pending:
             yield item

@@ -1,4 +1,10 @@
 from ._alexnet import AlexNet as AlexNet
+from ._euler import Euler as Euler
+from ._flow import train_flow as train_flow
+from ._history import History as History
+from ._mirrored import MirroredNetwork as MirroredNetwork
+from ._rkc import RKC as RKC
+from ._sgd import train_sgd as train_sgd
 from ._stopping import t_label as t_label
 from ._stopping import t_loss as t_loss
 from ._stopping import t_opt as t_opt

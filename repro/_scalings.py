@@ -1,0 +1,26 @@
+"""How the two-layer network is scaled. The network and its kernels both read this table."""
+
+from typing import Literal, NamedTuple
+
+from repro import _checks
+
+ScalingName = Literal["lai", "haas", "plain"]
+
+
+class Scaling(NamedTuple):
+    """f(x) = √(output_variance/m) Σ a_r σ(input_gain · w_r·x + bias · b_r) + bias · b."""
+
+    output_variance: float
+    input_gain: float
+    bias: float
+    hidden_bias_std: float
+
+
+def scaling_of(name: str, dimension: int) -> Scaling:
+    table = {
+        "lai": Scaling(2.0, 1.0, bias=1.0, hidden_bias_std=1.0),
+        "haas": Scaling(2.0, (2 / dimension) ** 0.5, bias=1.0, hidden_bias_std=0.0),
+        "plain": Scaling(1.0, 1.0, bias=0.0, hidden_bias_std=0.0),
+    }
+    _checks.choice("scaling", name, table)
+    return table[name]

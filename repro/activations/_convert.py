@@ -1,0 +1,119 @@
+"""Kernel ↔ activation, after Simon et al. (2022) and Haas et al.
+
+A two-layer network without biases (`scaling="plain"`) and with activation Σ c_i h_i has, on the
+unit sphere, the NNGP kernel Σ c_i² tⁱ and the NTK Σ (i + 1) c_i² tⁱ, where t = ⟨x,x'⟩. The signs
+of the c_i are free.
+"""
+
+from collections.abc import Callable
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from repro import _checks, _hermite, _precision
+from repro._checks import Floats
+from repro.activations._series import HermiteSeries
+from repro.errors import InputError
+from repro.kernels._series import DotProduct
+
+Kind = Literal["ntk", "nngp"]
+Signs = str | ArrayLike
+
+_SMALLEST_GAMMA = 1e-3
+
+
+def _weights(kind: str, terms: int) -> Floats:
+    _checks.choice("kind", kind, get_args(Kind))
+    return np.arange(1.0, terms + 1) if kind == "ntk" else np.ones(terms)
+
+
+def _signs(signs: Signs, terms: int, seed: int) -> Floats:
+    if not isinstance(signs, str):
+        given = _checks.numbers("signs", signs)
+        if given.ndim != 1 or len(given) < terms or (np.abs(given) != 1).any():
+            raise InputError(f"Given signs must be a list of at least {terms} values, each ±1.")
+        return given[:terms]
+    if signs == "random":
+        return np.where(np.random.default_rng(seed).uniform(size=terms) < 0.5, 1.0, -1.0)
+    if not signs or set(signs) - set("+-−"):
+        raise InputError(f'signs must be "random", a pattern like "++--", or a list; got {signs!r}.')
+    return np.resize([1.0 if sign == "+" else -1.0 for sign in signs], terms)
+
+
+def from_kernel(
+    coefficients: ArrayLike, kind: Kind = "ntk", signs: Signs = "++--", seed: int = 0
+) -> HermiteSeries:
+    """An activation whose NTK or NNGP kernel is Σ b_i ⟨x,x'⟩ⁱ, for the `coefficients` b.
+
+    `signs` is a pattern that repeats, such as "+++" or "++--"; "random", drawn from `seed`; or
+    a list of ±1.
+
+    >>> from_kernel([1.0, 2.0, 3.0], "ntk", "+-").coefficients
+    (1.0, -1.0, 1.0)
+    """
+    b = _checks.positive("coefficients", coefficients, or_zero=True)
+    if b.ndim != 1:
+        raise InputError(f"coefficients must be a list; got shape {b.shape}.")
+    return HermiteSeries(tuple(_signs(signs, len(b), seed) * np.sqrt(b / _weights(kind, len(b)))))
+
+
+def gaussian_coefficients(gamma: float) -> Floats:
+    """b_i = e^{−2/γ}(2/γ)ⁱ/i!, the series of `Gaussian(γ)` on the sphere, until b_i < 1e-60."""
+    if _checks.positive("gamma", gamma) < _SMALLEST_GAMMA:
+        raise InputError(
+            f"Below gamma = {_SMALLEST_GAMMA:g} the series has too many terms to sum to 1e-10; "
+            f"got {gamma:g}. Use the sine form, activations.sine_spike, which is then as good."
+        )
+    rate = 2 / float(gamma)
+    mode, ratios = int(rate), np.log(rate / np.arange(1, rate + 20 * rate**0.5 + 80))
+    # Logarithms summed outward from the largest term stay small, and so keep their digits.
+    logs = np.r_[-np.cumsum(ratios[:mode][::-1])[::-1], 0, np.cumsum(ratios[mode:])]
+    b = np.exp(logs) / np.exp(logs).sum()
+    return b[: np.flatnonzero(b >= 1e-60)[-1] + 1]
+
+
+def gaussian_spike(
+    gamma: float, kind: Kind = "ntk", signs: Signs = "++--", seed: int = 0
+) -> HermiteSeries:
+    """The activation whose NTK or NNGP kernel on the sphere is `Gaussian(gamma)`."""
+    return from_kernel(gaussian_coefficients(gamma), kind, signs, seed)
+
+
+def spiky_smooth(
+    gamma: float,
+    rho: float = 1.0,
+    smooth_gamma: float = 1.0,
+    kind: Kind = "ntk",
+    signs: Signs = "++--",
+    seed: int = 0,
+) -> HermiteSeries:
+    """The activation whose kernel is Gaussian(smooth_gamma) + rho·Gaussian(gamma)."""
+    spike = _checks.positive("rho", rho, or_zero=True) * gaussian_coefficients(gamma)
+    total = np.polynomial.polynomial.polyadd(gaussian_coefficients(smooth_gamma), spike)
+    return from_kernel(total, kind, signs, seed)
+
+
+def hermite_coefficients(activation: Callable, terms: int = 256) -> Floats:
+    """c_i = E[activation(z) h_i(z)] for i < terms ≤ 1,000; z is standard normal.
+
+    The quadrature is exact to rounding for smooth activations, and for kinks at multiples of ½.
+    """
+    _checks.count("terms", terms)
+    if isinstance(activation, HermiteSeries):
+        return np.pad(activation.coefficients, (0, terms))[:terms]
+    if terms > _hermite.MAX_TERMS:
+        raise InputError(f"terms can be at most {_hermite.MAX_TERMS}; got {terms}.")
+    with _precision.float64():
+        values = _checks.finite("activation(z)", activation(_hermite.quadrature(terms)[0]))
+    return _hermite.weighted_basis(terms) @ values
+
+
+def to_kernel(activation: Callable, kind: Kind = "ntk", terms: int | None = None) -> DotProduct:
+    """The NTK or NNGP kernel of an activation on the unit sphere, as a power series.
+
+    `terms` defaults to all those of a `HermiteSeries`, and to 256 otherwise.
+    """
+    if terms is None:
+        terms = len(activation.coefficients) if isinstance(activation, HermiteSeries) else 256
+    return DotProduct(hermite_coefficients(activation, terms) ** 2 * _weights(kind, terms))

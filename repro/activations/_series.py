@@ -1,0 +1,92 @@
+"""Activations given by Hermite coefficients."""
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array
+
+from repro import _checks, _precision
+from repro._pytree import is_traced
+from repro.errors import AccuracyWarning, InputError
+
+_ACCURACY = 1e-10
+
+
+@dataclass(frozen=True, repr=False)
+class HermiteSeries:
+    """x ↦ Σ c_i h_i(x), with the orthonormal probabilists' Hermite polynomials, h₀ = 1.
+
+    The sum is formed in float64 whatever the type of x, and is good to 1e-10 (relative, above
+    1). Its terms grow as e^{x²/4}, so a long series cancels beyond |x| ≈ 6, and then it warns.
+    """
+
+    coefficients: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        checked = _checks.finite("coefficients", self.coefficients)
+        if checked.ndim != 1 or checked.size == 0:
+            raise InputError(f"coefficients must be a non-empty list; got shape {checked.shape}.")
+        object.__setattr__(self, "coefficients", tuple(checked.tolist()))
+
+    def __repr__(self) -> str:
+        return f"<HermiteSeries of {len(self.coefficients)} terms>"
+
+    def __call__(self, x: ArrayLike) -> Array:
+        if not is_traced(x):
+            _checks.finite("x", x)
+        return _precision.follow_dtype(lambda _, z: _evaluate(self, z), None, x)
+
+
+@jax.jit
+def _sum(coefficients: Array, x: Array) -> tuple[Array, Array]:
+    """The series, and whether cancellation has cost it its accuracy anywhere."""
+
+    def add(carry: tuple[Array, ...], term: tuple[Array, Array]) -> tuple[tuple[Array, ...], None]:
+        (before, current, total, size), (k, coefficient) = carry, term
+        following = (x * current - jnp.sqrt(k) * before) / jnp.sqrt(k + 1)
+        part = coefficient * current
+        return (current, following, total + part, size + jnp.abs(part)), None
+
+    zero, degrees = jnp.zeros_like(x), jnp.arange(len(coefficients), dtype=x.dtype)
+    *_, total, size = jax.lax.scan(add, (zero, zero + 1, zero, zero), (degrees, coefficients))[0]
+    error = 16 * jnp.finfo(x.dtype).eps * size
+    return total, ~(error / jnp.maximum(1, jnp.abs(total)) <= _ACCURACY).all()
+
+
+def _warn(largest: Any) -> None:
+    warnings.warn(
+        f"This Hermite series cannot be summed to {_ACCURACY:g} at |x| = {float(largest):.3g}: "
+        "its terms cancel. Stay within |x| ≤ 6, or use the sine form, activations.sine_spike.",
+        AccuracyWarning,
+        stacklevel=2,
+    )
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _evaluate(series: HermiteSeries, x: Array) -> Array:
+    with _precision.float64():
+        total, inaccurate = _sum(np.array(series.coefficients), x.astype(jnp.float64))
+        total = total.astype(x.dtype)
+    largest = jnp.abs(x).max(initial=0)
+    if is_traced(inaccurate):
+        # Under vmap both branches run, so the callback looks again.
+        def report() -> None:
+            jax.debug.callback(lambda bad, at: _warn(at) if bad else None, inaccurate, largest)
+
+        jax.lax.cond(inaccurate, report, lambda: None)
+    elif inaccurate:
+        _warn(largest)
+    return total
+
+
+@_evaluate.defjvp
+def _evaluate_jvp(series: HermiteSeries, x: tuple[Array], move: tuple[Array]) -> tuple[Array, Array]:
+    # h_k' = √k·h_{k−1}, so the derivative is a series too, and no terms need be stored.
+    slopes = [k**0.5 * c for k, c in enumerate(series.coefficients)][1:] or [0.0]
+    return _evaluate(series, x[0]), _evaluate(HermiteSeries(tuple(slopes)), x[0]) * move[0]

@@ -1,0 +1,13 @@
+from ._base import Kernel as Kernel
+from ._bridge import StaxKernel as StaxKernel
+from ._bridge import neural_tangents as neural_tangents
+from ._radial import Gaussian as Gaussian
+from ._radial import Laplace as Laplace
+from ._radial import Matern as Matern
+from ._radial import SpikySmooth as SpikySmooth
+from ._relu import ReluNNGP as ReluNNGP
+from ._relu import ReluNTK as ReluNTK
+from ._series import ActivationNTK as ActivationNTK
+from ._series import DotProduct as DotProduct
+from ._sine import SineNTK as SineNTK
+from ._sine import SpikyReluNTK as SpikyReluNTK

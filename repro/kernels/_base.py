@@ -1,0 +1,98 @@
+"""What all kernels share: checks, dtype, and composition by + and *."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from repro import _checks, _precision
+from repro._pytree import Pytree, is_traced
+from repro.errors import InputError
+
+Scalar = Any  # a number, or a traced one
+Points = Float[Array, "n d"]
+Gram = Float[Array, "n1 n2"]
+
+
+class Kernel(Pytree):
+    """A positive semi-definite kernel: immutable, a pytree, and composable by + and *.
+
+    For a kernel of your own, subclass this, list its parameters as annotated fields, and
+    write `evaluate` in `jax.numpy`.
+    """
+
+    def evaluate(self, x1: Points, x2: Points) -> Gram:
+        """The Gram matrix of checked inputs."""
+        raise NotImplementedError(f"{type(self).__name__} must define evaluate(x1, x2).")
+
+    def __call__(self, x1: ArrayLike, x2: ArrayLike | None = None) -> Gram:
+        """The Gram matrix (n1, n2) of points (n1, d) and (n2, d), in their dtype."""
+        x2 = x1 if x2 is None else x2
+        for name, x in (("x1", x1), ("x2", x2)):
+            if not is_traced(x):
+                _checks.finite(name, x)
+        first, second = np.shape(x1), np.shape(x2)
+        if len(first) != 2 or first[1:] != second[1:] or first[1] == 0:
+            raise InputError(
+                f"A kernel takes shapes (n1, d) and (n2, d); got {first} and {second}. "
+                "Points on the line are x[:, None]."
+            )
+        if first[0] * second[0] > 10**7:
+            what = f"A {first[0]:,} × {second[0]:,} Gram matrix"
+            _checks.fits_in_memory(what, 8 * first[0] * second[0], "Evaluate it in blocks.")
+        return _precision.follow_dtype(gram, self, x1, x2)
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    def __radd__(self, other: int) -> "Kernel":
+        return self if other == 0 else NotImplemented  # `sum` starts from 0
+
+    def __mul__(self, other: "Kernel | Scalar") -> "Kernel":
+        return Product(self, other) if isinstance(other, Kernel) else Scaled(self, other)
+
+    __rmul__ = __mul__
+    __array_ufunc__ = None  # a NumPy number on the left defers to __rmul__
+
+
+@jax.jit
+def gram(kernel: Kernel, x1: Points, x2: Points) -> Gram:
+    with jax.default_matmul_precision("highest"):
+        return kernel.evaluate(x1, x2)
+
+
+def require_kernel(name: str, value: Any) -> None:
+    if not isinstance(value, Kernel):
+        raise InputError(
+            f"{name} must be a kernel of repro.kernels, such as ReluNTK() or Laplace(1.0); "
+            f"got {value!r}."
+        )
+
+
+class Sum(Kernel):
+    left: Kernel
+    right: Kernel
+
+    def evaluate(self, x1: Points, x2: Points) -> Gram:
+        return self.left.evaluate(x1, x2) + self.right.evaluate(x1, x2)
+
+
+class Product(Kernel):
+    left: Kernel
+    right: Kernel
+
+    def evaluate(self, x1: Points, x2: Points) -> Gram:
+        return self.left.evaluate(x1, x2) * self.right.evaluate(x1, x2)
+
+
+class Scaled(Kernel):
+    kernel: Kernel
+    scale: Scalar
+
+    def __post_init__(self) -> None:
+        self._require_positive("scale", or_zero=True)
+
+    def evaluate(self, x1: Points, x2: Points) -> Gram:
+        return self.scale * self.kernel.evaluate(x1, x2)

@@ -1,0 +1,95 @@
+"""Distances and angles that keep their digits for nearby points, without (n, n, d) arrays."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from repro.kernels._base import Gram, Points
+
+_GROUP = 16  # features handled in one fused pass over the Gram matrix
+
+
+def root(square: Array, floor: float = 0.0) -> Array:
+    """√square, but 0 with gradient 0 at or below `floor`, where √ has none."""
+    return jnp.where(square <= floor, 0, jnp.sqrt(jnp.where(square <= floor, 1, square)))
+
+
+def _by_differences(x1: Points, x2: Points) -> Gram:
+    def add(total: Array, features: tuple[Array, Array]) -> tuple[Array, None]:
+        for a, b in zip(*features, strict=True):
+            total = total + (a[:, None] - b[None, :]) ** 2
+        return total, None
+
+    zero = jnp.zeros((len(x1), len(x2)), x1.dtype)
+    if x1.shape[1] <= _GROUP:
+        return add(zero, (x1.T, x2.T))[0]
+    padded = [jnp.pad(x.T, ((0, -x.shape[1] % _GROUP), (0, 0))) for x in (x1, x2)]
+    first, second = (x.reshape(len(x) // _GROUP, _GROUP, x.shape[1]) for x in padded)
+    return jax.lax.scan(add, zero, (first, second))[0]
+
+
+@jax.custom_jvp
+def squared_distances(x1: Points, x2: Points) -> Gram:
+    """‖x − x'‖² for all pairs, to a small relative error; exactly 0 for equal points."""
+    if x1.shape[1] <= _GROUP or not (len(x1) and len(x2)):
+        return _by_differences(x1, x2)
+    # In many dimensions a matrix product is far faster, but cancels for close pairs. Usually a
+    # point is close to one other at most, itself, and that one pair can be redone exactly.
+    sizes = (x1**2).sum(1)[:, None] + (x2**2).sum(1)[None, :]
+    rough = sizes - 2 * x1 @ x2.T
+    close = rough <= 0.01 * sizes
+    partner = jnp.where(close, jnp.arange(len(x2), dtype=jnp.int32)[None, :], 0).max(1)
+    mended = jnp.where(close, ((x1 - x2[partner]) ** 2).sum(1)[:, None], rough)
+    crowded = (close.sum(1, dtype=jnp.int32) > 1).any()
+    return jax.lax.cond(crowded, lambda: _by_differences(x1, x2), lambda: mended)
+
+
+@squared_distances.defjvp
+def _distances_jvp(points: tuple[Array, Array], moves: tuple[Array, Array]) -> tuple[Gram, Gram]:
+    # Matrix products, so that the backward pass stores no differences.
+    centre = jax.lax.stop_gradient(points[1][:1].sum(0, keepdims=True))
+    (x1, x2), (d1, d2) = (x - centre for x in points), moves
+    own = (x1 * d1).sum(1)[:, None] + (x2 * d2).sum(1)[None, :]
+    return squared_distances(*points), 2 * (own - d1 @ x2.T - x1 @ d2.T)
+
+
+class Angle(NamedTuple):
+    radians: Gram
+    sine: Gram
+    cosine: Gram
+
+
+def angle_from_chords(apart: Gram, together: Gram) -> Angle:
+    """The angle between unit vectors u and v, from ‖u − v‖² and ‖u + v‖².
+
+    arccos⟨u, v⟩ would lose half the digits near 0 and π. A chord of rounding size counts as 0.
+    """
+    floor = (4 * float(jnp.finfo(apart.dtype).eps)) ** 2
+    acute = apart <= together
+    short = root(jnp.where(acute, apart, together), floor)
+    long = root(jnp.where(acute, together, apart), floor)
+    # A quarter of the acute angle has this tangent, at most tan(π/8). There 20 terms of the
+    # arctangent's series are exact to rounding, and they vectorise, unlike atan2 on a CPU.
+    tangent = short / (2 + long)
+    series = jnp.zeros_like(tangent)
+    for k in reversed(range(20)):
+        series = 4 / (2 * k + 1) - series * tangent**2
+    radians = jnp.where(acute, tangent * series, jnp.pi - tangent * series)
+    return Angle(radians, short * long / 2, (together - apart) / 4)
+
+
+def polar(x: Points) -> tuple[Array, Points]:
+    """Lengths (n,) and directions (n, d). The zero vector has direction 0."""
+    length = root((x**2).sum(1))
+    return length, x / jnp.where(length > 0, length, 1)[:, None]
+
+
+def angle_between(u1: Points, u2: Points) -> Angle:
+    return angle_from_chords(squared_distances(u1, u2), squared_distances(u1, -u2))
+
+
+def with_constant(x: Points, constant: Array | float) -> Points:
+    """x with one more coordinate: the input that a bias sees."""
+    return jnp.concatenate([x, jnp.full((len(x), 1), constant, x.dtype)], axis=1)

@@ -1,0 +1,81 @@
+"""A fitted function, or a path of them."""
+
+from typing import Literal, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from repro import _checks
+from repro._checks import Floats
+from repro.errors import InputError
+from repro.kernels._radial import SpikySmooth
+from repro.regression import _gram
+from repro.regression._problem import Problem
+
+Part = Literal["whole", "signal", "spikes"]
+
+
+class Solution(Protocol):
+    """What a solver returns. Its arrays have the axes (point, filter, output)."""
+
+    @property
+    def coefficients(self) -> Floats: ...
+
+    def predict(self, x: Floats, part: Part) -> Floats: ...
+
+
+class Expansion:
+    """Σ c_i K(·, x_i), evaluated term by term."""
+
+    def __init__(self, problem: Problem, coefficients: Floats) -> None:
+        self.problem, self.coefficients = problem, coefficients
+
+    def predict(self, x: Floats, part: Part) -> Floats:
+        kernel, (n, *columns) = self.problem.kernel, self.coefficients.shape
+        if part != "whole" and isinstance(kernel, SpikySmooth):
+            kernel = kernel.smooth if part == "signal" else kernel.rho * kernel.spike
+        values = _gram.product(kernel, x, self.problem.x, self.coefficients.reshape(n, -1))
+        return values.reshape(len(x), *columns)
+
+
+class Fit:
+    """A fitted function: call it on points (m, d), or (m,) on the line.
+
+    Values are float64, of shape (m,) or (m, outputs) as y was. Several t or alpha add their
+    axes in front. `solver` names the solver that did the work.
+    """
+
+    def __init__(
+        self, problem: Problem, solution: Solution, path_shape: tuple[int, ...], solver: str
+    ) -> None:
+        self._problem, self._solution, self._path_shape = problem, solution, path_shape
+        self.solver = solver
+
+    def __repr__(self) -> str:
+        return f"<Fit of {self._problem.kernel} on {len(self._problem.x)} points, {self.solver}>"
+
+    def _predict(self, x: ArrayLike, part: Part) -> Floats:
+        if part != "whole" and not isinstance(self._problem.kernel, SpikySmooth):
+            raise InputError("Only the fit of a SpikySmooth kernel has a signal and spikes.")
+        points = _checks.points("x", x, self._problem.x.shape[1])
+        size = 16 * len(points) * self._solution.coefficients[0].size
+        _checks.fits_in_memory("This prediction", size, "Predict fewer points at a time.")
+        values = np.moveaxis(self._solution.predict(points, part), 1, 0)
+        return values.reshape(*self._path_shape, len(points), *self._problem.output_shape)
+
+    def __call__(self, x: ArrayLike) -> Floats:
+        return self._predict(x, "whole")
+
+    def signal(self, x: ArrayLike) -> Floats:
+        """The part of the fit that the smooth term of a `SpikySmooth` kernel carries."""
+        return self._predict(x, "signal")
+
+    def spikes(self, x: ArrayLike) -> Floats:
+        """The rest of the fit, carried by ρ·spike."""
+        return self._predict(x, "spikes")
+
+    def rkhs_norm(self) -> Floats:
+        """√(cᵀKc) for each t or alpha, and each output."""
+        values = self._solution.predict(self._problem.x, "whole")
+        squares = np.maximum((self._solution.coefficients * values).sum(0), 0)
+        return np.sqrt(squares).reshape(self._path_shape + self._problem.output_shape)

@@ -1,0 +1,75 @@
+"""Gram matrices, tile by tile.
+
+Tiles stay in cache, come in few shapes so that little is compiled, and let a product with the
+Gram matrix be formed without the matrix.
+"""
+
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from repro import _precision, _progress
+from repro._checks import Floats
+from repro.errors import InputError
+from repro.kernels._base import Kernel, gram
+
+_TILE = 512
+
+
+def _tiles(x: Floats) -> list[tuple[slice, Array]]:
+    size = min(_TILE, 128 if len(x) <= 128 else 1 << (len(x) - 1).bit_length())
+    # Distinct filler points, since crowds of equal ones take the slow way to their distances.
+    filler = np.random.default_rng(0).normal(0, x.shape[1] ** -0.5, (-len(x) % size, x.shape[1]))
+    padded = np.concatenate([x, filler])
+    return [
+        (slice(start, min(start + size, len(x))), jax.device_put(padded[start : start + size]))
+        for start in range(0, len(x), size)
+    ]
+
+
+def _blocks(kernel: Kernel, x1: Floats, x2: Floats | None) -> Iterator[tuple[slice, slice, Floats]]:
+    """The tiles of K(x1, x2); without x2, those of K(x1, x1) on and above the diagonal."""
+    with _precision.float64():
+        kernel = jax.tree.map(lambda leaf: jax.device_put(np.asarray(leaf, float)), kernel)
+        first = _tiles(x1)
+        second = first if x2 is None else _tiles(x2)
+    for index, (rows, a) in _progress.track(enumerate(first), "kernel"):
+        partners = second[index:] if x2 is None else second
+        with _precision.float64():
+            # The device works ahead on the row while the host takes in finished tiles.
+            strip = [gram(kernel, a, b) for _, b in partners]
+        for (columns, _), tile in zip(partners, strip, strict=True):
+            shape = slice(rows.stop - rows.start), slice(columns.stop - columns.start)
+            yield rows, columns, np.asarray(tile)[shape]
+
+
+def require_finite(values: Floats) -> Floats:
+    if not np.isfinite(values).all():
+        raise InputError("The kernel overflows or gives NaN on these points. Rescale the data.")
+    return values
+
+
+def upper_gram(kernel: Kernel, x: Floats, counts: Floats) -> Floats:
+    """W^½ K W^½ for the weights W = `counts`. Only the upper triangle is to be read."""
+    matrix, scale, weighted = np.zeros((len(x), len(x))), np.sqrt(counts), counts.max() > 1
+    for rows, columns, tile in _blocks(kernel, x, None):
+        matrix[rows, columns] = tile * np.outer(scale[rows], scale[columns]) if weighted else tile
+    require_finite(matrix.diagonal())
+    return matrix
+
+
+def diagonal(kernel: Kernel, x: Floats) -> Floats:
+    parts = np.array_split(x, -(-len(x) // 128))
+    return np.concatenate([upper_gram(kernel, p, np.ones(len(p))).diagonal() for p in parts])
+
+
+def product(kernel: Kernel, x1: Floats, x2: Floats | None, vectors: Floats) -> Floats:
+    """K(x1, x2) @ vectors; without x2, K(x1, x1) @ vectors at half the cost."""
+    total = np.zeros((len(x1), vectors.shape[1]))
+    for rows, columns, tile in _blocks(kernel, x1, x2):
+        total[rows] += tile @ vectors[columns]
+        if x2 is None and rows != columns:
+            total[columns] += tile.T @ vectors[rows]
+    return require_finite(total)

@@ -1,0 +1,169 @@
+"""Linear-time solver on the line, for the one-layer NTK, Laplace kernels and their sums.
+
+Each (K + z)⁻¹y is a two-point boundary problem for the state and costate of `_markov`. A first
+sweep finds how the two ends depend on each other, a small system fixes them, and a second
+sweep fills in the points. Flow is twelve complex shifts z. Sweeps go in chunks, so that memory
+does not grow with the shifts and one compilation serves every n. A sequential scan suits no
+accelerator, so all of it runs on the host.
+"""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from repro import _checks, _precision, _progress
+from repro._checks import Floats
+from repro.errors import AccuracyWarning
+from repro.kernels._radial import SpikySmooth
+from repro.regression import _gram, _markov, _sweeps
+from repro.regression._fit import Part
+from repro.regression._markov import NtkTerm, Term
+from repro.regression._problem import Filter, Problem
+
+_CHUNK = 1024
+_PREDICTION_BLOCK = 2**16
+
+
+def _slices(terms: Sequence[Term]) -> list[slice]:
+    """Where each term's state lies in the joint one."""
+    ends = np.cumsum([0, *(len(term.start()) for term in terms)]).tolist()
+    return [slice(a, b) for a, b in zip(ends, ends[1:], strict=False)]
+
+
+class _Chain:
+    """The joint process of all terms at the data. Its first state entry is their total value."""
+
+    def __init__(self, problem: Problem, terms: Sequence[Term]) -> None:
+        x, slices = problem.x[:, 0], _slices(terms)
+        rank, self.outputs = slices[-1].stop, problem.y.shape[1]
+        self.to_joint = np.eye(rank)
+        self.to_joint[0, [part.start for part in slices]] = 1
+        self.to_terms = np.linalg.inv(self.to_joint)
+        self.start = block_diag(*(term.start() for term in terms))
+
+        coupled = [(t, s) for t, s in zip(terms, slices, strict=True) if isinstance(t, NtkTerm)]
+        self.free = np.eye(rank)[:, [i for _, s in coupled for i in range(s.start, s.stop)]]
+        self.ends = [term.boundary(x[0], x[-1]) for term, _ in coupled]
+
+        self.padding = -len(x) % _CHUNK
+        x = np.pad(x, (self.padding + 1, 0), mode="edge")
+        drift, noise = np.zeros((2, rank, rank, len(x) - 1))
+        for term, part in zip(terms, slices, strict=True):
+            drift[part, part], noise[part, part] = term.step(x[:-1], x[1:])
+        steps = _sweeps.Steps(
+            np.eye(rank) + np.tensordot(drift, self._sandwich(self.to_terms), ((0, 1), (0, 1))),
+            np.tensordot(noise, self._sandwich(self.to_joint.T), ((0, 1), (0, 1))),
+            np.pad(problem.y, ((self.padding, 0), (0, self.free.shape[1]))),
+            np.pad(problem.counts, (self.padding, 0)),
+        )  # type: ignore[arg-type]
+        for array in steps:
+            _gram.require_finite(array)
+        starts = range(0, len(steps.y), _CHUNK)
+        self.chunks = [_sweeps.Steps(*(a[i : i + _CHUNK] for a in steps)) for i in starts]
+
+    def _sandwich(self, right: Floats) -> Floats:
+        """The linear map M ↦ to_joint · M · right."""
+        return np.einsum("ia,bj->abij", self.to_joint, right)
+
+    def _close(self, mean: np.ndarray, spread: np.ndarray, tally: np.ndarray) -> tuple:
+        """Solve the end conditions for the unknown start μ and the last costate ν."""
+        k, free = self.outputs, self.free.shape[1]
+        mean, spread, tally = (np.moveaxis(np.asarray(a), -1, 0) for a in (mean, spread, tally))
+        if not free:
+            return np.zeros((0, k, len(mean))), np.zeros((mean.shape[1], k, len(mean)))
+        transition, coupling = (block_diag(*blocks) for blocks in zip(*self.ends, strict=True))
+        back, pick = np.linalg.inv(transition), self.free.T @ self.to_terms
+        # Both conditions, as affine functions of (μ, ν): their columns are [outputs, μ, ν].
+        first_costate = np.concatenate([tally, mean[..., k:].mT @ pick.T], -1)
+        last_state = pick @ np.concatenate([mean, spread @ pick.T], -1)
+        mu, nu = np.eye(free, k + 2 * free, k), np.eye(free, k + 2 * free, k + free)
+        # λ(first) = −Tᵀν by the first condition, which spares the second its rounding.
+        inner = (coupling - self.free.T @ self.start @ self.free) @ transition.T
+        system = np.concatenate(
+            [first_costate + transition.T @ nu, mu + back @ last_state + inner @ nu], axis=1
+        )
+        system /= np.abs(system[..., k:]).max(-1, keepdims=True)
+        unknowns = np.linalg.solve(system[..., k:], -system[..., :k])
+        return np.moveaxis(unknowns[:, :free], 0, -1), np.moveaxis(pick.T @ unknowns[:, free:], 0, -1)
+
+    def solve(self, filter: Filter) -> tuple[Floats, Floats, Floats]:
+        """States (n, rank, outputs), costates left of each point and after the last, coefficients."""
+        shifts, weights = filter.poles()
+        k, lanes, joint = self.outputs, np.ones_like(shifts), self.to_joint
+        mean = np.pad(joint @ self.free, ((0, 0), (k, 0)))[..., None] * lanes
+        spread = (joint @ self.start @ joint.T)[..., None] * lanes
+        carries = [(mean, spread, 0 * mean[: self.free.shape[1]])]
+        with _progress.bar("sweeps", 2 * len(self.chunks)) as progress:
+            for chunk in self.chunks:
+                carries.append(_sweeps.forward(*carries[-1], chunk, shifts))
+                progress.update()
+            start, costate = self._close(*carries.pop())
+            costate, pieces = costate * lanes, []
+            last = (costate * weights).real.sum(-1)
+            for chunk, (mean, spread, _) in zip(self.chunks[::-1], carries[::-1], strict=True):
+                mean = np.asarray(mean)
+                mean = mean[:, :k] + np.einsum("ifz,fkz->ikz", mean[:, k:], start)
+                known = chunk._replace(y=chunk.y[:, :k])
+                costate, piece = _sweeps.smooth(mean, spread, costate, known, shifts, weights)
+                pieces.append(piece)
+                progress.update()
+        states, costates, coefficients = (
+            np.concatenate(parts[::-1])[self.padding :] for parts in zip(*pieces, strict=True)
+        )
+        costates = np.concatenate([costates, last[None]])
+        return (
+            np.einsum("ij,njk->nik", self.to_terms, states, optimize=True),
+            np.einsum("ji,njk->nik", joint, costates, optimize=True),
+            coefficients,
+        )
+
+
+class LineSolution:
+    """States and costates at the data, from which a prediction needs only its two neighbours."""
+
+    def __init__(self, problem: Problem, terms: list[Term], filters: Sequence[Filter]) -> None:
+        (n, outputs), rank = problem.y.shape, _slices(terms)[-1].stop
+        size = 8 * n * ((2 * rank + 1) * outputs * (len(filters) + 3) + 5 * rank**2)
+        _checks.fits_in_memory(f"This fit on {n:,} points", size, "Ask for fewer t or alpha at once.")
+        self.x, self.terms = problem.x[:, 0], terms
+        kernel = problem.kernel
+        smooth = kernel.smooth if isinstance(kernel, SpikySmooth) else kernel
+        self.smooth_terms = len(_markov.terms(smooth) or [])
+        self.coefficients = np.zeros((n, len(filters), outputs))
+        states, costates = np.zeros((2, n + 1, rank, len(filters), outputs))
+        chain = _Chain(problem, terms)
+        with _precision.float64(host=True):
+            for i, filter in _progress.track(enumerate(filters), "path"):
+                if filter.strength > 1e-100:  # weaker fits are 0 to all purposes, and overflow
+                    states[:n, :, i], costates[:, :, i], self.coefficients[:, i] = chain.solve(filter)
+        self.states, self.costates = (a.reshape(n + 1, rank, -1) for a in (states, costates))
+        _gram.require_finite(self.states)
+
+    def _term(self, term: Term, part: slice, x: Floats, right: np.ndarray) -> Floats:
+        """One term's values at x, where `right` is the first point beyond each x."""
+        left, n = np.maximum(right - 1, 0), len(self.x)
+        between = np.clip(x, self.x[0], self.x[-1])
+        drift, noise = term.step(self.x[left], between)
+        onward = term.step(between, self.x[np.minimum(right, n - 1)])[0]
+        pull = noise[0] + np.einsum("ijm,jm->im", onward, noise[0])
+        state, costate = self.states[left, part], self.costates[right, part]
+        values = state[:, 0] + np.einsum("im,mik->mk", drift[0], state)
+        values += np.einsum("im,mik->mk", pull, costate)
+        for beyond, point, edge in ((x < self.x[0], 0, 0), (x > self.x[-1], n - 1, n)):
+            if beyond.any():
+                end = self.x[point], self.states[point, part], self.costates[edge, part]
+                values[beyond] = term.outside(x[beyond], *end)
+        return values
+
+    def predict(self, x: Floats, part: Part) -> Floats:
+        chosen = {"signal": slice(self.smooth_terms), "spikes": slice(self.smooth_terms, None)}
+        terms = list(zip(self.terms, _slices(self.terms), strict=True))[chosen.get(part, slice(None))]
+        values = np.zeros((len(x), self.states.shape[-1]))
+        for start in range(0, len(x), _PREDICTION_BLOCK):
+            block = slice(start, start + _PREDICTION_BLOCK)
+            right = np.searchsorted(self.x, x[block, 0], side="right")
+            for term, where in terms:
+                values[block] += self._term(term, where, x[block, 0], right)
+        return _gram.require_finite(values).reshape(len(x), *self.coefficients.shape[1:])

@@ -1,0 +1,84 @@
+"""The Kalman sweeps of the linear-time solver, over one chunk of points.
+
+They keep s = m + Pλ, where the first entry of the state s is the fit's value. The last axis of
+every array holds the shifts z of (K + z)⁻¹y. Matrices are so small that products are written as
+sums, which fuse. What an observation would cancel, row 0 of m and P and entry 0 of λ, is
+computed as a product instead, which keeps clusters of points accurate.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+
+
+class Steps(NamedTuple):
+    """Per point: T and Q from the point before, targets, and counts (0 for padding)."""
+
+    transition: Array
+    noise: Array
+    y: Array
+    counts: Array
+
+
+def _times(a: Array, b: Array) -> Array:
+    return sum((a[:, k, None] * b[None, k] for k in range(1, len(b))), a[:, 0, None] * b[None, 0])
+
+
+def _advance(mean: Array, spread: Array, step: Steps, shifts: Array) -> tuple[Array, ...]:
+    """Move to the next point and observe it."""
+    transition = step.transition[..., None]
+    mean = _times(transition, mean)
+    spread = _times(transition, _times(transition, spread).swapaxes(0, 1)) + step.noise[..., None]
+    inverse = 1 / (step.counts * spread[0, 0] + jnp.where(step.counts > 0, shifts, 1))
+    precision, kept = step.counts * inverse, jnp.where(step.counts > 0, shifts, 1) * inverse
+    gain, surprise = spread[:, 0] * precision, step.y[:, None] - mean[0]
+    first = jnp.arange(len(mean))[:, None, None] == 0
+    mean = jnp.where(first, kept * mean, mean) + gain[:, None] * jnp.where(
+        first, step.y[:, None], surprise
+    )
+    edge = first | first.swapaxes(0, 1)
+    spread = jnp.where(edge, kept * spread, spread - gain[:, None] * spread[None, 0])
+    return mean, spread, jnp.where(first[:, 0], kept, -gain), precision, surprise
+
+
+@jax.jit
+def forward(mean: Array, spread: Array, tally: Array, steps: Steps, shifts: Array) -> tuple:
+    """Filter. The last len(tally) columns of `mean` are its response to the unknown start,
+    and `tally` gathers how λ at the first point depends on each column."""
+
+    def advance(carry: tuple[Array, Array, Array], step: Steps) -> tuple[tuple, None]:
+        mean, spread, _, precision, surprise = _advance(*carry[:2], step, shifts)
+        response = surprise[len(surprise) - len(tally) :, None]
+        return (mean, spread, carry[2] - response * (precision * surprise)[None]), None
+
+    return jax.lax.scan(advance, (mean, spread, tally), steps)[0]
+
+
+@jax.jit
+def smooth(
+    mean: Array, spread: Array, costate: Array, steps: Steps, shifts: Array, weights: Array
+) -> tuple[Array, tuple[Array, ...]]:
+    """Filter again from the known start, then go back with the costate after the last point.
+
+    Returns the costate for the chunk before, and per point the state, the costate just left of
+    it and its coefficient, each summed over the shifts with `weights`.
+    """
+
+    def advance(carry: tuple[Array, Array], step: Steps) -> tuple[tuple, tuple]:
+        mean, spread, pull, precision, surprise = _advance(*carry, step, shifts)
+        return (mean, spread), (mean, spread, pull, precision * surprise)
+
+    def retreat(after: Array, point: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+        transition, pull, push = point
+        first = _times(pull[None], after) + push[None]
+        before = jnp.where(jnp.arange(len(after))[:, None, None] == 0, first, after)
+        return _times(transition.T[..., None], before), (after, before)
+
+    means, spreads, pulls, pushes = jax.lax.scan(advance, (mean, spread), steps)[1]
+    points = steps.transition, pulls, pushes
+    costate, (after, before) = jax.lax.scan(retreat, costate, points, reverse=True)
+    states = means + jax.vmap(_times)(spreads, after)
+    return costate, tuple((a * weights).real.sum(-1) for a in (states, before, (before - after)[:, 0]))
