@@ -38,7 +38,11 @@ def over_runs(function: Callable[..., Any], setup: Hashable, runs: Any, *shared:
         return on_one_device(runs, shared)
     split = PartitionSpec("runs")
     return jax.shard_map(
-        on_one_device, mesh=mesh, in_specs=(split, PartitionSpec()), out_specs=split, check_vma=False
+        on_one_device,
+        mesh=mesh,
+        in_specs=(split, PartitionSpec()),
+        out_specs=split,
+        check_vma=False,
     )(runs, shared)
 
 
@@ -49,7 +53,9 @@ def _runs_per_device(bytes_per_run: float) -> int:
         return 1  # a core is fastest while one run stays in its cache
     free = device.memory_stats()["bytes_limit"] - device.memory_stats()["bytes_in_use"]
     if bytes_per_run > free:
-        raise TooLargeError(f"This training needs {bytes_per_run / 1e9:.1f} GB on {device}. {remedy}")
+        raise TooLargeError(
+            f"This training needs {bytes_per_run / 1e9:.1f} GB on {device}. {remedy}"
+        )
     return max(1, int(free / 2 / bytes_per_run))
 
 

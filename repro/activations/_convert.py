@@ -37,7 +37,9 @@ def _signs(signs: Signs, terms: int, seed: int) -> Floats:
     if signs == "random":
         return np.where(np.random.default_rng(seed).uniform(size=terms) < 0.5, 1.0, -1.0)
     if not signs or set(signs) - set("+-−"):
-        raise InputError(f'signs must be "random", a pattern like "++--", or a list; got {signs!r}.')
+        raise InputError(
+            f'signs must be "random", a pattern like "++--", or a list; got {signs!r}.'
+        )
     return np.resize([1.0 if sign == "+" else -1.0 for sign in signs], terms)
 
 

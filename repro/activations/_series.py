@@ -86,7 +86,9 @@ def _evaluate(series: HermiteSeries, x: Array) -> Array:
 
 
 @_evaluate.defjvp
-def _evaluate_jvp(series: HermiteSeries, x: tuple[Array], move: tuple[Array]) -> tuple[Array, Array]:
+def _evaluate_jvp(
+    series: HermiteSeries, x: tuple[Array], move: tuple[Array]
+) -> tuple[Array, Array]:
     # h_k' = √k·h_{k−1}, so the derivative is a series too, and no terms need be stored.
     slopes = [k**0.5 * c for k, c in enumerate(series.coefficients)][1:] or [0.0]
     return _evaluate(series, x[0]), _evaluate(HermiteSeries(tuple(slopes)), x[0]) * move[0]

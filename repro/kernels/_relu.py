@@ -38,7 +38,9 @@ class _Relu(Kernel):
         _checks.count("depth", self.depth)
         self._require_positive("bias", or_zero=True)
 
-    def _next_layer(self, length1: Array, length2: Array, angle: Angle) -> tuple[Array, Array, Angle]:
+    def _next_layer(
+        self, length1: Array, length2: Array, angle: Angle
+    ) -> tuple[Array, Array, Angle]:
         """Lengths and angle of the next pre-activations, with no cancellation at small angles."""
         chord = angle.sine**2 + (1 - angle.cosine) ** 2
         chord -= 2 / jnp.pi * (angle.sine - angle.radians * angle.cosine)  # ReLU narrows it

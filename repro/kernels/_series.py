@@ -70,7 +70,9 @@ class ActivationNTK(Kernel):
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         scaling = scaling_of(self.scaling, x1.shape[1])
         x1, x2 = scaling.input_gain * x1, scaling.input_gain * x2
-        (std1, u1), (std2, u2) = (polar(with_constant(x, scaling.hidden_bias_std)) for x in (x1, x2))
+        (std1, u1), (std2, u2) = (
+            polar(with_constant(x, scaling.hidden_bias_std)) for x in (x1, x2)
+        )
 
         def derivative(z: Array) -> Array:
             return jax.jvp(self.activation, (z,), (jnp.ones_like(z),))[1]

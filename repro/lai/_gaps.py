@@ -34,10 +34,10 @@ def mark(axis: Any, gap: Gaps, colour: str = "0.35") -> None:
     for time, name, side in ((gap.t_opt, "opt", "right"), (gap.t_label, "label", "left")):
         label = rf"$t_\mathrm{{{name}}}$"
         if time is None:
-            height = 0.1 if name == "opt" else 0.02
-            axis.text(0.98, height, f"{label} not reached", ha="right", transform=axis.transAxes)
+            height = 0.03 if name == "opt" else 0.11
+            axis.text(0.1, height, f"{label} not reached", fontsize=8.5, transform=axis.transAxes)
             continue
-        if gap.time == 0:
+        if gap.time == 0 and gap.t_opt is not None:
             side = "left" if name == "opt" else "right"
         axis.axvline(time, color=colour, linewidth=0.7, linestyle=":")
         axis.text(time, 0.03, f" {label} ", ha=side, transform=axis.get_xaxis_transform())

@@ -140,7 +140,7 @@ def plot(result: runs.Result[Config]) -> Any:
         _gaps.mark(axis, gap)
         axis.set(title=f"{'' if index else '(a) '}$p = {p:g}$", xlabel="epoch", ylim=(0, 1.02))
     axes[0].set_ylabel("accuracy")
-    axes[0].legend(loc="center right", bbox_to_anchor=(1, 0.25))
+    axes[0].legend(loc="center", bbox_to_anchor=(0.48, 0.25))
 
     time, accuracy = np.array([(gap.time, gap.accuracy) for gap in gaps], dtype=float).T
     left, right = axes[-1], axes[-1].twinx()

@@ -96,7 +96,9 @@ def _begin(setup: _Setup, seed: Array, task: Task, plan: _Plan) -> _Run:
     point = Point(position, land.gradient(position), 0.1 / curvature, jnp.int32(1 + 2 * 12))
     shapes = jax.eval_shape(land.record, position)
     records = jax.tree.map(lambda a: jnp.zeros((len(plan.times), *a.shape), a.dtype), shapes)
-    return _Run(start, point, direction, curvature, jnp.int32(0), zero, zero + jnp.inf, zero > 0, records)
+    return _Run(
+        start, point, direction, curvature, jnp.int32(0), zero, zero + jnp.inf, zero > 0, records
+    )
 
 
 def _running(run: _Run, plan: _Plan) -> Any:
@@ -153,7 +155,9 @@ def _integrate(setup: _Setup, task: Task, plan: _Plan, seeds: np.ndarray) -> tup
     with _progress.bar("flow", len(plan.times), unit="record") as progress:
         while True:
             runs = _batch.over_runs(_advance, setup, runs, task, plan)
-            light = jax.device_get(runs._replace(start=None, point=None, direction=None, records=None))
+            light = jax.device_get(
+                runs._replace(start=None, point=None, direction=None, records=None)
+            )
             last = plan.times[np.maximum(light.index - 1, 0)]
             if light.failed.any():
                 raise DivergenceError(
@@ -161,7 +165,13 @@ def _integrate(setup: _Setup, task: Task, plan: _Plan, seeds: np.ndarray) -> tup
                     "steps (Euler's fraction below 2, or RKC), or scale the data to order 1."
                 )
             if ((light.index == len(plan.times)) | (last >= light.horizon)).all():
-                return runs.start, runs.point.position, runs.point.gradients, light.index, runs.records
+                return (
+                    runs.start,
+                    runs.point.position,
+                    runs.point.gradients,
+                    light.index,
+                    runs.records,
+                )
             progress.set_postfix_str(f"t = {last.min():.3g}", refresh=False)
             progress.update(light.index.min() - progress.n)
 
@@ -175,9 +185,19 @@ def _record_times(wanted: Floats) -> Floats:
 
 
 @overload
-def train_flow(network: nn.Module, x: ArrayLike, y: ArrayLike, t: ArrayLike, *, seed: int = 0, **options: Any) -> History: ...
+def train_flow(
+    network: nn.Module, x: ArrayLike, y: ArrayLike, t: ArrayLike, *, seed: int = 0, **options: Any
+) -> History: ...
 @overload
-def train_flow(network: nn.Module, x: ArrayLike, y: ArrayLike, t: ArrayLike, *, seed: Sequence[int], **options: Any) -> list[History]: ...
+def train_flow(
+    network: nn.Module,
+    x: ArrayLike,
+    y: ArrayLike,
+    t: ArrayLike,
+    *,
+    seed: Sequence[int],
+    **options: Any,
+) -> list[History]: ...
 def train_flow(  # type: ignore[misc]
     network: nn.Module,
     x: ArrayLike,
@@ -224,12 +244,21 @@ def train_flow(  # type: ignore[misc]
         results = _batch.in_chunks(partial(_integrate, setup, task, rounded), seeds, size)
         histories = []
         for index in range(len(seeds)):
-            start, position, gradients, count, curves = jax.tree.map(lambda a, i=index: a[i], results)
+            start, position, gradients, count, curves = jax.tree.map(
+                lambda a, i=index: a[i], results
+            )
             times = plan.times[:count]
             kept = np.isin(times, [*wanted.ravel(), times[-1]]) | (wanted.ndim == 0)
             curves = jax.tree.map(lambda a, rows=np.flatnonzero(kept): a[rows], curves)
             params = jax.device_get(_Landscape(setup, start, task).params(position))
             histories.append(
-                History(network, task.x.shape[1], times[kept], params=params, gradients=int(gradients), **curves)
+                History(
+                    network,
+                    task.x.shape[1],
+                    times[kept],
+                    params=params,
+                    gradients=int(gradients),
+                    **curves,
+                )
             )
     return histories if np.ndim(seed) else histories[0]

@@ -48,7 +48,9 @@ class MirroredNetwork(nn.Module):
 
     def __post_init__(self) -> None:
         if _checks.count("width", self.width, minimum=2) % 2:
-            raise InputError(f"width counts both mirrored halves and must be even; got {self.width}.")
+            raise InputError(
+                f"width counts both mirrored halves and must be even; got {self.width}."
+            )
         _checks.count("outputs", self.outputs)
         if not callable(self.activation):
             raise InputError(f"activation must be a JAX function; got {self.activation!r}.")
@@ -88,7 +90,9 @@ class MirroredNetwork(nn.Module):
         with jax.default_matmul_precision("highest"):
             outer = gain * values1 @ values2.T + scaling.bias**2
             inputs = gain * (scaling.input_gain**2 * x1 @ x2.T + scaling.bias**2)
-            inner = jnp.einsum("ikr,jlr->ijkl", slopes1[:, None] * a[None], slopes2[:, None] * a[None])
+            inner = jnp.einsum(
+                "ikr,jlr->ijkl", slopes1[:, None] * a[None], slopes2[:, None] * a[None]
+            )
         kernel = jnp.tensordot(outer, jnp.eye(self.outputs), 0) + inputs[..., None, None] * inner
         return kernel[..., 0, 0] if self.outputs == 1 else kernel
 

@@ -28,9 +28,10 @@ def _tables() -> tuple[Floats, Floats]:
     """For each count of stages, the stability bound and the recurrence, both in float64.
 
     Stage j adds the increment Δ_j = c₀·(Y_{j−1} − Y₀) + c₁·Δ_{j−1} − h·(c₂·∇L_{j−1} + c₃·∇L₀).
-    In increments, rounding the c to float32 does not add up over the stages.
+    In increments, rounding the c to float32 does not add up over the stages. c₄ is
+    zero but at the middle stage, whose move it stretches to the whole step.
     """
-    bounds, table = np.zeros(len(_STAGES)), np.zeros((len(_STAGES), _STAGES[-1] + 1, 4))
+    bounds, table = np.zeros(len(_STAGES)), np.zeros((len(_STAGES), _STAGES[-1] + 1, 5))
     for row, s in enumerate(_STAGES.tolist()):
         w0, j = 1 + _DAMPING / s**2, np.arange(s + 1)
         value, angle = np.cosh(j * np.arccosh(w0)), np.arccosh(w0)
@@ -39,16 +40,27 @@ def _tables() -> tuple[Floats, Floats]:
         w1, b = slope[s] / bend[s], np.pad(bend[2:] / slope[2:] ** 2, (2, 0), mode="edge")
         mu, nu, pull = 2 * w0 * b[2:] / b[1:-1], -b[2:] / b[:-2], 2 * w1 * b[2:] / b[1:-1]
         table[row, 1, 3] = b[1] * w1
-        table[row, 2 : s + 1] = np.stack([mu + nu - 1, -nu, pull, pull * (b * value - 1)[1:-1]], 1)
+        table[row, 2 : s + 1, :4] = np.stack(
+            [mu + nu - 1, -nu, pull, pull * (b * value - 1)[1:-1]], 1
+        )
+        elapsed = w1 * b * slope
+        middle = np.abs(elapsed[:s] - 0.5).argmin() or 1
+        table[row, middle, 4] = 1 / elapsed[middle]
         bounds[row] = (1 + w0) / w1
     return bounds, table
 
 
 @dataclass(frozen=True)
 class RKC:
-    """Adaptive steps whose estimated error is at most `tolerance` times ‖θ − θ₀‖."""
+    """Adaptive steps whose estimated error is at most `tolerance` times ‖θ − θ₀‖.
 
-    tolerance: float = 1e-3
+    The estimate is the distance from the straight line through the middle stage, a first-order
+    method, so a smooth flow is followed far more closely. The customary estimate, from gradients
+    at the step's ends, mistakes ReLU's jumps for large errors. With ReLU, tolerances below
+    about 3e-3 buy little: the steps then resolve single kinks, at Euler's cost.
+    """
+
+    tolerance: float = 1e-2
 
     def __post_init__(self) -> None:
         _checks.positive("tolerance", self.tolerance)
@@ -59,27 +71,31 @@ class RKC:
         bounds, table = (jnp.asarray(a, point.position.dtype) for a in _tables())
         reach = bounds / (_CURVATURE_MARGIN * curvature)
         # Equal steps up to the next record, so that none is a stub.
-        length = room / jnp.maximum(1, jnp.ceil(room / jnp.minimum(point.proposal, reach[-1]) - 1e-3))
+        length = room / jnp.maximum(
+            1, jnp.ceil(room / jnp.minimum(point.proposal, reach[-1]) - 1e-3)
+        )
         row = jnp.minimum(jnp.searchsorted(reach, length), len(_STAGES) - 1)
         stages = jnp.asarray(_STAGES)[row]
 
-        def stage(j: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            (move, increment, gradient), c = carry, table[row, j]
+        def stage(j: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+            (move, increment, gradient, straight), c = carry, table[row, j]
             push = c[2] * gradient + c[3] * point.gradient
             increment = c[0] * move + c[1] * increment - length * push
-            return move + increment, increment, gradient_at(point.position + (move + increment))
+            move += increment
+            return move, increment, gradient_at(point.position + move), straight + c[4] * move
 
         zero = jnp.zeros_like(point.position)
-        move, _, gradient = jax.lax.fori_loop(1, stages + 1, stage, (zero, zero, point.gradient))
+        start = zero, zero, point.gradient, zero
+        move, _, gradient, straight = jax.lax.fori_loop(1, stages + 1, stage, start)
         position = point.position + move
 
-        estimate = 0.8 * move + 0.4 * length * (point.gradient + gradient)
+        estimate = move - straight
         allowed = self.tolerance * jnp.linalg.norm(position) + jnp.finfo(zero.dtype).tiny
         error = jnp.nan_to_num(jnp.linalg.norm(estimate) / allowed, nan=jnp.inf)
         accepted = error <= 1
         return Point(
             jnp.where(accepted, position, point.position),
             jnp.where(accepted, gradient, point.gradient),
-            length * jnp.clip(0.8 * error ** (-1 / 3), 0.1, 4),
+            length * jnp.clip(0.8 * error**-0.5, 0.1, 4),
             point.gradients + stages,
         ), jnp.where(accepted, length, 0)

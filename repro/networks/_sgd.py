@@ -80,7 +80,9 @@ def _train(setup: _Setup, recorded: np.ndarray, given: tuple[np.ndarray, Task]) 
     with _progress.bar("SGD", epochs, unit="epoch") as progress:
         for first in range(0, epochs, stride):
             last = min(first + stride, epochs)
-            runs = _batch.over_runs(_advance, setup, runs, recorded, np.int32(first), np.int32(last))
+            runs = _batch.over_runs(
+                _advance, setup, runs, recorded, np.int32(first), np.int32(last)
+            )
             state = jax.device_get([runs.records["loss"], *jax.tree.leaves(runs.params)])
             if not all(np.isfinite(array).all() for array in state):
                 raise DivergenceError(
@@ -103,9 +105,27 @@ def _tasks(x: Any, y: Any, probe: ArrayLike | None, loss: str, runs: int) -> Tas
 
 
 @overload
-def train_sgd(network: nn.Module, x: ArrayLike, y: ArrayLike, epochs: ArrayLike, optimiser: Any, *, seed: int = 0, **options: Any) -> History: ...
+def train_sgd(
+    network: nn.Module,
+    x: ArrayLike,
+    y: ArrayLike,
+    epochs: ArrayLike,
+    optimiser: Any,
+    *,
+    seed: int = 0,
+    **options: Any,
+) -> History: ...
 @overload
-def train_sgd(network: nn.Module, x: ArrayLike, y: ArrayLike, epochs: ArrayLike, optimiser: Any, *, seed: Sequence[int], **options: Any) -> list[History]: ...
+def train_sgd(
+    network: nn.Module,
+    x: ArrayLike,
+    y: ArrayLike,
+    epochs: ArrayLike,
+    optimiser: Any,
+    *,
+    seed: Sequence[int],
+    **options: Any,
+) -> list[History]: ...
 def train_sgd(  # type: ignore[misc]
     network: nn.Module,
     x: ArrayLike,
@@ -143,6 +163,13 @@ def train_sgd(  # type: ignore[misc]
     for index in range(len(seeds)):
         params, curves = jax.tree.map(lambda a, i=index: a[i], results)
         histories.append(
-            History(network, task.x.shape[1], recorded.astype(float), params=params, gradients=steps, **curves)
+            History(
+                network,
+                task.x.shape[1],
+                recorded.astype(float),
+                params=params,
+                gradients=steps,
+                **curves,
+            )
         )
     return histories if np.ndim(seed) else histories[0]

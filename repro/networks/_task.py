@@ -31,7 +31,9 @@ class Task(NamedTuple):
         inputs, targets = _checks.sample(x, y)
         targets = targets.reshape(len(inputs), -1)
         if loss == "cross_entropy" and not (targets.min() >= 0 and targets.max() <= 1):
-            raise InputError("Cross-entropy takes y in [0, 1]: 0 or 1 for one output, else one-hot.")
+            raise InputError(
+                "Cross-entropy takes y in [0, 1]: 0 or 1 for one output, else one-hot."
+            )
         probes = inputs[:0] if probe is None else _checks.points("probe", probe, inputs.shape[1])
         return cls(inputs, targets, probes)
 
@@ -57,7 +59,9 @@ def label_error(loss: str, outputs: Array, y: Array) -> Array:
         margins = jnp.where(y > middle, 1, -1) * (outputs - (middle if loss == "squared" else 0))
     else:
         is_class = jax.nn.one_hot(y.argmax(1), y.shape[1], dtype=bool)
-        margins = jnp.where(is_class, outputs, 0).sum(1) - jnp.where(is_class, -jnp.inf, outputs).max(1)
+        margins = jnp.where(is_class, outputs, 0).sum(1) - jnp.where(
+            is_class, -jnp.inf, outputs
+        ).max(1)
     return jnp.mean(margins <= _MARGIN, dtype=outputs.dtype)
 
 

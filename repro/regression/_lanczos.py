@@ -25,7 +25,11 @@ def _operator(problem: Problem) -> tuple[Callable[[Floats], Floats], int, float]
     kernel, x, scale = problem.kernel, problem.x, problem.root_counts
     if 8 * len(x) ** 2 > min(_LARGEST_STORED_BYTES, _checks.available_bytes() / 2):
         largest_entry = float(_gram.diagonal(kernel, x).max())
-        return lambda block: scale * _gram.product(kernel, x, None, scale * block), 64, largest_entry
+        return (
+            lambda block: scale * _gram.product(kernel, x, None, scale * block),
+            64,
+            largest_entry,
+        )
     matrix = _gram.upper_gram(kernel, x, problem.counts).T
     largest_entry = float((matrix.diagonal() / problem.counts).max())
     return lambda block: scipy.linalg.blas.dsymm(1.0, matrix, block, lower=True), 16, largest_entry
@@ -59,7 +63,9 @@ def solve(problem: Problem, filters: Sequence[Filter], budget: int) -> Expansion
             projection[:size, new] = basis[:, :size].T @ block
             block -= basis[:, :size] @ projection[:size, new]
             progress.update()
-            if size < min(1.15 * checked_size, budget) or (size < n and new.stop - new.start < width):
+            if size < min(1.15 * checked_size, budget) or (
+                size < n and new.stop - new.start < width
+            ):
                 continue
             checked_size = size
             values, vectors = scipy.linalg.eigh(projection[:size, :size], lower=False, driver="evd")
@@ -67,10 +73,14 @@ def solve(problem: Problem, filters: Sequence[Filter], budget: int) -> Expansion
             loadings = vectors.T @ (basis[:, :size].T @ y)
             reduced = np.tensordot(vectors, gains[:, :, None] * loadings[:, None], 1)
             # A residual r costs at most ‖r‖·√strength in the RKHS norm, which bounds predictions.
-            residual = np.linalg.norm(np.tensordot(np.linalg.qr(block, "r"), reduced[new], 1), axis=0)
+            residual = np.linalg.norm(
+                np.tensordot(np.linalg.qr(block, "r"), reduced[new], 1), axis=0
+            )
             bound = residual * np.sqrt(strengths * largest_entry)[:, None]
             if size == n or (bound <= _TOLERANCE * np.abs(problem.y).max(0)).all():
-                coefficients = problem.root_counts[:, None] * np.tensordot(basis[:, :size], reduced, 1)
+                coefficients = problem.root_counts[:, None] * np.tensordot(
+                    basis[:, :size], reduced, 1
+                )
                 error = _dense.rounding_error(problem, largest_entry, coefficients)
                 if error > _TOLERANCE and size == n:
                     return None  # the dense solver knows which directions to drop

@@ -86,7 +86,9 @@ class _Chain:
         )
         system /= np.abs(system[..., k:]).max(-1, keepdims=True)
         unknowns = np.linalg.solve(system[..., k:], -system[..., :k])
-        return np.moveaxis(unknowns[:, :free], 0, -1), np.moveaxis(pick.T @ unknowns[:, free:], 0, -1)
+        return np.moveaxis(unknowns[:, :free], 0, -1), np.moveaxis(
+            pick.T @ unknowns[:, free:], 0, -1
+        )
 
     def solve(self, filter: Filter) -> tuple[Floats, Floats, Floats]:
         """States (n, rank, outputs), costates left of each point and after the last, coefficients."""
@@ -126,7 +128,9 @@ class LineSolution:
     def __init__(self, problem: Problem, terms: list[Term], filters: Sequence[Filter]) -> None:
         (n, outputs), rank = problem.y.shape, _slices(terms)[-1].stop
         size = 8 * n * ((2 * rank + 1) * outputs * (len(filters) + 3) + 5 * rank**2)
-        _checks.fits_in_memory(f"This fit on {n:,} points", size, "Ask for fewer t or alpha at once.")
+        _checks.fits_in_memory(
+            f"This fit on {n:,} points", size, "Ask for fewer t or alpha at once."
+        )
         self.x, self.terms = problem.x[:, 0], terms
         kernel = problem.kernel
         smooth = kernel.smooth if isinstance(kernel, SpikySmooth) else kernel
@@ -137,7 +141,9 @@ class LineSolution:
         with _precision.float64(host=True):
             for i, filter in _progress.track(enumerate(filters), "path"):
                 if filter.strength > 1e-100:  # weaker fits are 0 to all purposes, and overflow
-                    states[:n, :, i], costates[:, :, i], self.coefficients[:, i] = chain.solve(filter)
+                    states[:n, :, i], costates[:, :, i], self.coefficients[:, i] = chain.solve(
+                        filter
+                    )
         self.states, self.costates = (a.reshape(n + 1, rank, -1) for a in (states, costates))
         _gram.require_finite(self.states)
 
@@ -159,7 +165,9 @@ class LineSolution:
 
     def predict(self, x: Floats, part: Part) -> Floats:
         chosen = {"signal": slice(self.smooth_terms), "spikes": slice(self.smooth_terms, None)}
-        terms = list(zip(self.terms, _slices(self.terms), strict=True))[chosen.get(part, slice(None))]
+        terms = list(zip(self.terms, _slices(self.terms), strict=True))[
+            chosen.get(part, slice(None))
+        ]
         values = np.zeros((len(x), self.states.shape[-1]))
         for start in range(0, len(x), _PREDICTION_BLOCK):
             block = slice(start, start + _PREDICTION_BLOCK)

@@ -26,7 +26,9 @@ def _breaks(f: Callable, low: float, high: float) -> Floats:
             if isinstance(part, radial):
                 width = float(part.bandwidth) ** (0.5 if isinstance(part, Gaussian) else 1)
                 if 1e-9 < width * len(knots) / (high - low) < 1:
-                    edges += [knots + s * k * width for s in (-1, 1) for k in (0.7, 1.7, 3.5, 8, 20)]
+                    edges += [
+                        knots + s * k * width for s in (-1, 1) for k in (0.7, 1.7, 3.5, 8, 20)
+                    ]
     return np.unique(np.clip(np.concatenate(edges), low, high))
 
 
@@ -38,7 +40,10 @@ def _quadrature(f: Callable, interval: ArrayLike) -> Iterator[tuple[Floats, Floa
     for start in range(0, len(breaks) - 1, _BLOCK):
         edges = breaks[start : start + _BLOCK + 1, None]
         half = np.diff(edges, axis=0) / 2
-        yield (edges[:-1] + half * (1 + nodes)).reshape(-1, 1), (half * weights).ravel() / np.ptp(ends)
+        yield (
+            (edges[:-1] + half * (1 + nodes)).reshape(-1, 1),
+            (half * weights).ravel() / np.ptp(ends),
+        )
 
 
 def _average(points: ArrayLike) -> Iterator[tuple[Floats, Floats]]:

@@ -13,7 +13,6 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 
-
 class Steps(NamedTuple):
     """Per point: T and Q from the point before, targets, and counts (0 for padding)."""
 
@@ -81,4 +80,6 @@ def smooth(
     points = steps.transition, pulls, pushes
     costate, (after, before) = jax.lax.scan(retreat, costate, points, reverse=True)
     states = means + jax.vmap(_times)(spreads, after)
-    return costate, tuple((a * weights).real.sum(-1) for a in (states, before, (before - after)[:, 0]))
+    return costate, tuple(
+        (a * weights).real.sum(-1) for a in (states, before, (before - after)[:, 0])
+    )

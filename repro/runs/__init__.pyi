@@ -13,3 +13,5 @@ from ._style import COLOURS as COLOURS
 from ._style import panels as panels
 from ._style import shades as shades
 from ._style import styled as styled
+from ._statistics import slope as slope
+from ._style import band as band

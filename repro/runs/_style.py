@@ -10,6 +10,7 @@ import numpy as np
 
 from repro.runs._config import differences
 from repro.runs._result import Result
+from repro.runs._statistics import mean_and_error
 
 # Okabe and Ito's palette, which stays distinct under every common colour blindness.
 COLOURS = {
@@ -76,6 +77,7 @@ def footnote(result: Result, paper: Any) -> str:
     changes = [
         f"{field} = {ours} (paper preset: {theirs})"
         for field, (ours, theirs) in differences(result.config, paper).items()
+        if theirs != ""  # free text, which the note shows
     ]
     reduced = f"Reduced or altered run: {'; '.join(changes)}." if changes else ""
     return f"{result.note} {reduced}".strip()
@@ -95,3 +97,11 @@ def styled(plot: Callable[[Result], Any]) -> Callable[[Result], Any]:
         return figure
 
     return styled_plot
+
+
+def band(axis: Any, x: Any, draws: Any, *line: str, **options: Any) -> None:
+    """The mean over the first axis of `draws`, with its 95% confidence band."""
+    mean, half = mean_and_error(draws)
+    (curve,) = axis.plot(x, mean, *line, **options)
+    low = np.maximum(mean - half, np.min(draws, axis=0))  # stays positive on a log axis
+    axis.fill_between(x, low, mean + half, color=curve.get_color(), alpha=0.2, linewidth=0)

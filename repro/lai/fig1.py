@@ -1,0 +1,138 @@
+"""Overfitted wide networks and the NTK interpolant are nearly piecewise linear."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from repro import _checks, _progress, kernels, networks, regression, runs
+from repro._checks import Floats
+from repro.runs import COLOURS, expect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(runs.Config):
+    points: int = 5
+    """Equispaced points in panels (a) and (b), with labels −1, 1, −1, …"""
+    widths: tuple[int, ...] = (100, 1_000, 10_000, 100_000)
+    initialisations: int = 3
+    """Networks of each width. The first is drawn; the claims take the mean."""
+    until_loss: float = 1e-5
+    """Training ends when the loss is this share of its start."""
+    max_time: float = 1e6
+    gamma: float = 1.0
+    """Bandwidth of the Gaussian kernel."""
+    sizes: tuple[int, ...] = tuple(range(100, 1001, 100))
+    """Sample sizes of panel (c)."""
+    draws: int = 10
+    """Draws of random ±1 labels at each size."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _checks.count("points and each of sizes", min(self.points, *self.sizes), minimum=2)
+
+
+PRESETS = {
+    "paper": Config(),
+    "laptop": Config(),
+    "smoke": Config(points=3, widths=(200,), initialisations=1, sizes=(100, 200, 400)),
+}
+
+_GAUSSIAN_SIZES = (4, 5, 6, 7)  # beyond these its Gram matrix is singular in float64
+
+
+def _gaps(kernel: "kernels.Kernel", n: int, config: Config) -> Floats:
+    """sup |interpolant − linear interpolant| on n equispaced points, for each draw of labels."""
+    labels = np.random.default_rng([config.seed, n]).choice([-1.0, 1.0], (n, config.draws))
+    x, fine = np.linspace(0, 1, n), np.linspace(0, 1, 16 * (n - 1) + 1)
+    linear = np.stack([np.interp(fine, x, y) for y in labels.T], axis=1)
+    return np.abs(regression.interpolate(kernel, x, labels)(fine) - linear).max(0)
+
+
+def compute(config: Config) -> runs.Result[Config]:
+    x, y = np.linspace(0, 1, config.points), np.resize([-1.0, 1.0], config.points)
+    grid = np.linspace(0, 1, 100 * (config.points - 1) + 1)
+    ntk, gaussian = kernels.ReluNTK(), kernels.Gaussian(config.gamma)
+    seeds = np.random.default_rng(config.seed).integers(2**31, size=config.initialisations).tolist()
+    trained = [
+        networks.train_flow(
+            networks.MirroredNetwork(m),
+            x,
+            y,
+            config.max_time,
+            seed=seeds,
+            until_loss=config.until_loss,
+        )
+        for m in _progress.track(config.widths, "widths")
+    ]
+    return runs.Result(config, {
+        "x": x, "y": y, "grid": grid,
+        "networks": [[run(grid)[:, 0] for run in of_width] for of_width in trained],
+        "train_error": [[np.abs(run(x)[:, 0] - y).max() for run in of_width] for of_width in trained],
+        "ntk": regression.interpolate(ntk, x, y)(grid),
+        "gaussian": regression.interpolate(gaussian, x, y)(grid),
+        "ntk_gaps": np.transpose([_gaps(ntk, n, config) for n in config.sizes]),
+        "gaussian_gaps": np.transpose([_gaps(gaussian, n, config) for n in _GAUSSIAN_SIZES]),
+    })  # fmt: skip
+
+
+@runs.styled
+def plot(result: runs.Result[Config]) -> Any:
+    config, grid, sizes = result.config, result["grid"], np.array(result.config.sizes)
+    figure, (left, middle, right) = runs.panels(1, 3, (3.4, 3.3))
+    shades = runs.shades(len(config.widths))
+    for width, curves, colour in zip(config.widths, result["networks"], shades, strict=True):
+        left.plot(grid, curves[0], color=colour, label=f"$m$ = {width:,}")
+    middle.plot(grid, result["ntk"], label=r"$f_\infty^\mathrm{NTK}$")
+    middle.plot(grid, result["gaussian"], "-.", label=rf"Gaussian, $\gamma = {config.gamma:g}$")
+    for axis, title in ((left, "(a) overfitted networks"), (middle, "(b) kernel interpolants")):
+        axis.plot(result["x"], result["y"], "ko--", linewidth=0.8, label="linear")
+        axis.set(title=title, xlabel="$x$", ylabel="$f(x)$")
+        low, high = axis.get_ylim()
+        axis.set_ylim(low, high + 0.25 * (high - low))
+        axis.legend(loc="upper center", ncols=3, columnspacing=0.8, handlelength=1.3)
+
+    runs.band(right, sizes, result["ntk_gaps"], "o-", label=f"mean of {config.draws} draws")
+    right.plot(sizes, (sizes - 1.0) ** -2, "--", color=COLOURS["grey"], label="$(n-1)^{-2}$")
+    right.set(xscale="log", yscale="log", xlabel="$n$", title="(c) gap to linear interpolation")
+    right.set_ylabel(r"$\sup_x\,|f_\infty^\mathrm{NTK}(x) - f_\mathrm{linear}(x)|$")
+    right.legend()
+    return figure
+
+
+def claims(result: runs.Result[Config]) -> list[runs.Claim]:
+    config, sizes = result.config, np.array(result.config.sizes)
+    linear = np.interp(result["grid"], result["x"], result["y"])
+    distances = np.abs(result["networks"] - linear).max(-1).mean(-1)[np.argsort(config.widths)]
+    bound = np.sqrt(np.log(sizes)) / (sizes - 1.0) ** 2
+    return [
+        # The theorem's √log n would add 0.09 to the slope over these sizes.
+        runs.claim(
+            "The NTK interpolant nears the linear one as n⁻²", "Figure 1(c)", "slope of the gap",
+            runs.slope(sizes, result["ntk_gaps"])[0], expect.near(-2, 0.1),
+        ),
+        runs.claim(
+            "The gap is at most C·√log n/(n − 1)²", "Theorem 4.2",
+            "largest C needed, with 1 standing for the unstated constant",
+            (result["ntk_gaps"] / bound).max(), expect.below(1),
+        ),
+        runs.claim(
+            "The networks interpolate the data", "Figure 1(a)",
+            "largest training error, against labels of size 1", result["train_error"].max(),
+            expect.below(0.01), enough=config.until_loss <= 1e-5,
+        ),
+        runs.claim(
+            "Networks approach the linear interpolant as they widen", "Figure 1(a)",
+            "mean sup-distance for each width", distances, expect.falling(),
+        ),
+        runs.claim(
+            "The Gaussian interpolant does not approach the linear one", "Figure 1(b)",
+            "slope of its gap for n = 4 to 7, where the NTK's is −2",
+            runs.slope(_GAUSSIAN_SIZES, result["gaussian_gaps"])[0], expect.above(0),
+            enough=config.draws >= 5,
+        ),
+    ]  # fmt: skip
+
+
+if __name__ == "__main__":
+    runs.main("lai.fig1")

@@ -1,0 +1,133 @@
+"""With corrupted labels, training until they fit costs time and test accuracy."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from repro import _progress, data, networks, runs
+from repro.lai import _gaps
+from repro.runs import COLOURS, expect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(runs.Config):
+    may_be_zero = ("corruptions",)
+
+    corruptions: tuple[float, ...] = (0.0, 0.3, 0.6)
+    """Probabilities p with which a training label is replaced by a uniform one."""
+    width: int = 10_000
+    train_size: int = 100
+    test_size: int = 1_000
+    draws: int = 5
+    """Independent draws of data, corruption and weights."""
+    max_time: float = 1e7
+
+
+PRESETS = {
+    "paper": Config(),
+    "laptop": Config(draws=1),
+    "smoke": Config(
+        corruptions=(0.0, 0.6), width=100, train_size=12, test_size=50, draws=2, max_time=1e3
+    ),
+}
+
+_CLASSES = 8
+_LOSSES = {"squared": "(a) squared loss", "cross_entropy": "(b) cross-entropy"}
+
+
+def _train(config: Config, loss: str, p: float, draw: int, **options: Any) -> np.ndarray:
+    """Rows of time, loss, label error and test error, until a little after t_label."""
+    rng = np.random.default_rng([config.seed, draw])
+    x, labels = data.cube_octants(rng, config.train_size)
+    x_test, test_labels = data.cube_octants(rng, config.test_size)
+    one_hot = np.eye(_CLASSES)[data.corrupt_labels(rng, labels, p, _CLASSES)]
+    history = networks.train_flow(
+        networks.MirroredNetwork(config.width, _CLASSES), x, one_hot, config.max_time, loss=loss,
+        seed=int(rng.integers(2**31)), probe=x_test, until_label_error=0, overshoot=1.5, **options,
+    )  # fmt: skip
+    test_error = (history.probe.argmax(-1) != test_labels).mean(1)
+    test_error[0] = 1  # all outputs are 0, which names no class
+    return np.stack([history.times, history.loss, history.label_error, test_error])
+
+
+def compute(config: Config) -> runs.Result[Config]:
+    cases = product(_LOSSES, enumerate(config.corruptions), range(config.draws))
+    return runs.Result(config, {
+        f"{loss}_{index}_{draw}": _train(config, loss, p, draw)
+        for loss, (index, p), draw in _progress.track(cases, "networks")
+    })  # fmt: skip
+
+
+def _gaps_of(curves: np.ndarray) -> _gaps.Gaps:
+    return _gaps.gaps(curves[0], curves[2], curves[3])
+
+
+def _gap_table(result: runs.Result[Config], loss: str) -> np.ndarray:
+    """Gaps in time and in accuracy, (2, draws, corruptions); NaN where t_label was not reached."""
+    draws, indices = range(result.config.draws), range(len(result.config.corruptions))
+    gaps = [[_gaps_of(result[f"{loss}_{i}_{draw}"])[2:] for i in indices] for draw in draws]
+    return np.moveaxis(np.array(gaps, dtype=float), -1, 0)
+
+
+def _plot_curves(axis: Any, draws: list[np.ndarray]) -> None:
+    for number, curves in enumerate(draws):
+        times, loss, label_error, test_error = curves[:, curves[0] >= 0.3]
+        lines = {
+            "loss / initial loss": (loss / curves[1, 0], "black", ":"),
+            "training accuracy": (1 - label_error, "blue", "-"),
+            "test accuracy": (1 - test_error, "red", "--"),
+        }
+        for label, (curve, colour, dashes) in lines.items():
+            style = {"alpha": 0.22, "linewidth": 0.6} if number else {"label": label, "ls": dashes}
+            axis.plot(times, curve, color=COLOURS[colour], **style)
+    axis.set(xscale="log", xlabel="flow time $t$", ylim=(0, 1.03))
+    _gaps.mark(axis, _gaps_of(draws[0]))
+
+
+@runs.styled
+def plot(result: runs.Result[Config]) -> Any:
+    config, p = result.config, np.array(result.config.corruptions)
+    ratios = [1] * len(p) + [0.65, 0.65]
+    figure, axes = runs.panels(2, len(p) + 2, (2.45, 2.9), width_ratios=ratios)
+    for (loss, title), row in zip(_LOSSES.items(), axes, strict=True):
+        for index, axis in enumerate(row[:-2]):
+            _plot_curves(axis, [result[f"{loss}_{index}_{draw}"] for draw in range(config.draws)])
+            axis.set_title(f"{'' if index else title + ', '}$p = {p[index]:g}$")
+        time, accuracy = _gap_table(result, loss)
+        for axis, gaps in ((row[-2], time), (row[-1], 100 * accuracy)):
+            axis.plot(p, gaps.T, "o", color=COLOURS["green"], alpha=0.45, markeredgewidth=0)
+            axis.plot(p, np.median(gaps, axis=0), "-", color=COLOURS["green"])
+            axis.set(xlabel="corruption $p$", xticks=p)
+        row[-2].set_yscale("symlog", linthresh=100, linscale=0.5)
+        row[-2].set(title=r"$t_\mathrm{label} - t_\mathrm{opt}$", ylim=(-20, None))
+        row[-1].set_title("test accuracy lost, points")
+    handles, labels = axes[0, 0].get_legend_handles_labels()
+    key = "bold and marked: the first draw; faint: the others; green line: median"
+    figure.legend(
+        handles, labels, loc="outside upper center", ncols=3, title=key, title_fontsize=8.5
+    )
+    return figure
+
+
+def claims(result: runs.Result[Config]) -> list[runs.Claim]:
+    config, order = result.config, np.argsort(result.config.corruptions)
+    enough = config.draws >= 3 and config.train_size >= 100
+    found = []
+    for loss, title in _LOSSES.items():
+        medians, source = (
+            np.median(_gap_table(result, loss), axis=1)[:, order],
+            f"Figure 3{title[:3]}",
+        )
+        for median, what in zip(medians, ("time", "test accuracy"), strict=True):
+            found.append(runs.claim(
+                f"With {title[4:]}, the gap in {what} from t_opt to t_label grows with the corruption",
+                source, "median gap for each p", None if np.isnan(median).any() else median,
+                expect.rising(), enough=enough,
+            ))  # fmt: skip
+    return found
+
+
+if __name__ == "__main__":
+    runs.main("lai.fig3")

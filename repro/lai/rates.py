@@ -1,0 +1,252 @@
+"""Stopped early, the risk falls as n^(−2/3); overfitted, it stays at 2σ²/3."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from repro import _checks, _progress, kernels, networks, regression, runs
+from repro._checks import Floats
+from repro.lai import _task
+from repro.runs import COLOURS, expect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(runs.Config):
+    sizes: tuple[int, ...] = (
+        4,
+        6,
+        10,
+        32,
+        100,
+        316,
+        10**3,
+        3_162,
+        10**4,
+        31_623,
+        10**5,
+        316_228,
+        10**6,
+    )
+    draws: int = 20
+    noise: float = 0.5
+    """Standard deviation σ of the noise."""
+    time_factor: float = 100.0
+    """Early stopping is at t = time_factor · n^(2/3)."""
+    width: int = 10_000
+    stopped_network_limit: int = 100
+    """Networks are trained to the early-stopping time up to this n."""
+    overfitted_network_limit: int = 6
+    """Networks are trained to interpolation up to this n; beyond it they would need far more width."""
+    path_sizes: tuple[int, ...] = (32, 1_000, 31_623)
+    """Sizes whose risk is followed over time; the first also with a network."""
+    settling_sizes: tuple[int, ...] = (10, 32, 100, 316, 1_000, 3_162)
+    """Sizes at which the time to come within (n − 1)⁻³ of the interpolant is measured."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _checks.count(
+            "Each size", min(*self.sizes, *self.path_sizes, *self.settling_sizes), minimum=3
+        )
+
+
+PRESETS = {
+    "paper": Config(),
+    "laptop": Config(draws=4),
+    "smoke": Config(
+        sizes=(4, 100, 1_000, 4_000), draws=2, width=200, stopped_network_limit=4,
+        overfitted_network_limit=4, path_sizes=(4,), settling_sizes=(10, 30),
+    ),
+}  # fmt: skip
+
+_ASYMPTOTIC_FROM = 1_000  # below it the squared bias, which falls faster, still shows
+_GRID = (np.arange(600) + 0.5) / 600
+
+
+def _sample(config: Config, n: int, draw: int, *, on_grid: bool) -> tuple[Floats, Floats]:
+    rng = np.random.default_rng([config.seed, n, draw])
+    x = np.linspace(0, 1, n) if on_grid else rng.uniform(size=n)
+    return x, _task.noisy(rng, x, config.noise)
+
+
+def _kernel_risk(x: Floats, y: Floats, t: Any) -> Floats:
+    fit = regression.gradient_flow(kernels.ReluNTK(), x, y, t)
+    return regression.excess_risk(fit, _task.target, interval=(0, 1))
+
+
+def _network_risk(
+    config: Config, x: Floats, y: Floats, t: Any, draw: int, **options: Any
+) -> Floats:
+    seed = int(np.random.default_rng([config.seed, draw]).integers(2**31))
+    network = networks.MirroredNetwork(config.width)
+    history = networks.train_flow(network, x, y, t, seed=seed, probe=_GRID, **options)
+    return ((history.probe[..., 0] - _task.target(_GRID)) ** 2).mean(1)
+
+
+def _settling_time(config: Config, n: int) -> float:
+    """The time from which sup |f_t − f_∞| stays below (n − 1)⁻³, by bisection."""
+    (x, y), fine = _sample(config, n, 0, on_grid=True), np.linspace(0, 1, 4 * (n - 1) + 1)
+    limit, early, late = regression.interpolate(kernels.ReluNTK(), x, y)(fine), n, 1e3 * n**3
+    for _ in range(14):
+        t = (early * late) ** 0.5
+        distance = np.abs(regression.gradient_flow(kernels.ReluNTK(), x, y, t)(fine) - limit).max()
+        early, late = (t, late) if distance > (n - 1) ** -3 else (early, t)
+    return late
+
+
+def _against_size(config: Config) -> dict[str, Floats]:
+    risks: dict[str, list] = {
+        "stopped": [],
+        "overfitted": [],
+        "stopped_network": [],
+        "overfitted_network": [],
+    }
+    for draw, n in _progress.track(product(range(config.draws), sorted(config.sizes)), "risks"):
+        scattered, grid = (_sample(config, n, draw, on_grid=choice) for choice in (False, True))
+        t = config.time_factor * n ** (2 / 3)
+        risks["stopped"].append(_kernel_risk(*scattered, t))
+        risks["overfitted"].append(_kernel_risk(*grid, np.inf))
+        if n <= config.stopped_network_limit:
+            risks["stopped_network"].append(_network_risk(config, *scattered, [t], draw)[-1])
+        if n <= config.overfitted_network_limit:
+            risks["overfitted_network"].append(
+                _network_risk(config, *grid, [1e6], draw, until_loss=1e-4)[-1]
+            )
+    return {name: np.reshape(values, (config.draws, -1)) for name, values in risks.items()}
+
+
+def compute(config: Config) -> runs.Result[Config]:
+    times = 10 ** np.arange(0, 2 * np.log10(max(config.path_sizes)) + 2.6, 0.2)
+    samples = [_sample(config, n, 0, on_grid=True) for n in config.path_sizes]
+    return runs.Result(config, _against_size(config) | {
+        "times": times,
+        "paths": [_kernel_risk(x, y, times) for x, y in samples],
+        "network_path": _network_risk(config, *samples[0], times[times <= 1e5], 0),
+        "settling_times": [_settling_time(config, n) for n in config.settling_sizes],
+    })  # fmt: skip
+
+
+def _rate(result: runs.Result[Config]) -> tuple[float, float] | tuple[None, None]:
+    sizes = np.sort(result.config.sizes)
+    return runs.slope(
+        sizes[sizes >= _ASYMPTOTIC_FROM], result["stopped"][:, sizes >= _ASYMPTOTIC_FROM]
+    )
+
+
+@runs.styled
+def plot(result: runs.Result[Config]) -> Any:
+    config, sizes, (slope, error) = result.config, np.sort(result.config.sizes), _rate(result)
+    figure, (left, middle, right) = runs.panels(1, 3, (3.6, 3.3))
+    plateau = {
+        "color": COLOURS["grey"],
+        "linewidth": 0.8,
+        "linestyle": ":",
+        "label": r"$2\sigma^2/3$",
+    }
+    rings = {
+        "marker": "o",
+        "linestyle": "",
+        "color": "k",
+        "fillstyle": "none",
+        "markersize": 5,
+        "mew": 0.7,
+    }
+    fitted = "" if slope is None else f", slope ${slope:.3f} \\pm {error:.3f}$"
+    runs.band(left, sizes, result["overfitted"], color=COLOURS["red"], label=r"$t = \infty$")
+    runs.band(
+        left,
+        sizes,
+        result["stopped"],
+        color=COLOURS["blue"],
+        label=rf"$t \propto n^{{2/3}}${fitted}",
+    )
+    for name, label in (("stopped", f"networks, $m$ = {config.width:,}"), ("overfitted", None)):
+        means = result[f"{name}_network"].mean(0)
+        left.plot(sizes[: len(means)], means, label=label, **rings)
+    left.set(xlabel="$n$", title="(a) risk against sample size")
+
+    times, network = result["times"], result["network_path"]
+    for n, path, colour in zip(
+        config.path_sizes, result["paths"], runs.shades(len(result["paths"])), strict=True
+    ):
+        middle.plot(times, path, color=colour, label=f"$n$ = {n:,}")
+        stop = config.time_factor * n ** (2 / 3)
+        middle.plot(
+            stop,
+            np.exp(np.interp(np.log(stop), np.log(times), np.log(path))),
+            "v",
+            color=colour,
+            ms=6,
+        )
+    middle.plot(
+        times[: len(network) : 2],
+        network[::2],
+        label=f"network, $n$ = {config.path_sizes[0]}",
+        **rings,
+    )
+    middle.set(
+        xlabel="flow time $t$", title=r"(b) risk over time; triangles at $t \propto n^{2/3}$"
+    )
+    for axis, corner in ((left, "lower left"), (middle, "lower left")):
+        axis.axhline(2 * config.noise**2 / 3, **plateau)
+        axis.set(xscale="log", yscale="log", ylabel="excess risk")
+        axis.legend(loc=corner)
+
+    n = np.array(config.settling_sizes, dtype=float)
+    right.loglog(n, result["settling_times"], "o", label="measured")
+    right.loglog(
+        n, 7 * np.pi * n**2 * np.log(n), "--", color=COLOURS["grey"], label=r"$7\pi n^2 \log n$"
+    )
+    right.set(xlabel="$n$", ylabel=r"time until $\sup_x|f_t - f_\infty| \leq (n-1)^{-3}$")
+    right.set_title("(c) time to overfit")
+    right.legend()
+    return figure
+
+
+def claims(result: runs.Result[Config]) -> list[runs.Claim]:
+    config, sizes, (slope, error) = result.config, np.sort(result.config.sizes), _rate(result)
+    overfitted, n = (
+        result["overfitted"] / config.noise**2,
+        np.array(config.settling_sizes, dtype=float),
+    )
+    large, trained = overfitted[:, sizes >= _ASYMPTOTIC_FROM], result["stopped_network"].mean(0)
+    return [
+        # 0.05 parts −2/3 from the neighbouring textbook rates, −1/2 and −4/5.
+        runs.claim(
+            "Stopped at t ∝ n^(2/3), the risk falls as n^(−2/3)", "Theorem 4.1",
+            f"slope from n = {_ASYMPTOTIC_FROM:,} on", slope, expect.near(-2 / 3, 0.05),
+            enough=error is not None and error <= 0.05,
+        ),
+        # Four standard errors: one draw's relative error is about 1.5/√n.
+        runs.claim(
+            "Overfitted on the grid, the risk levels off at 2σ²/3", "Theorem 4.2, Lemma E.4",
+            "risk/σ² at the largest n", overfitted[:, -1].mean(),
+            expect.near(2 / 3, 4 / (sizes[-1] * config.draws) ** 0.5), enough=sizes[-1] >= 100,
+        ),
+        runs.claim(
+            "The overfitted risk stays above σ²/3 in every draw", "Lemma E.4",
+            f"least risk/σ² from n = {_ASYMPTOTIC_FROM:,} on", large.min() if large.size else None,
+            expect.above(1 / 3),
+        ),
+        runs.claim(
+            "The time to overfit grows as n² log n", "Lemma E.2", "slope of time/log n",
+            runs.slope(n, result["settling_times"] / np.log(n))[0], expect.near(2, 0.1),
+            enough=n.max() >= 30 * n.min(),
+        ),
+        # The distance is about ‖y‖·exp(−t·λ_min/n) at most, with λ_min ≥ 1/(2πn) and ‖y‖ ≈ √n.
+        runs.claim(
+            "From t = C·n² log n on, the flow is within (n − 1)⁻³ of the interpolant", "Lemma E.2",
+            "largest C needed, against the 7π that Theorem 2.2 implies",
+            (result["settling_times"] / (n**2 * np.log(n))).max(), expect.below(7 * np.pi),
+        ),
+        runs.claim(
+            "Stopped early, wide networks have the NTK's risk", "Theorems 3.1, 4.1",
+            "ratio of mean risks for each n", trained / result["stopped"].mean(0)[: len(trained)],
+            expect.near(1, 0.2), enough=config.width >= 10_000,
+        ),
+    ]  # fmt: skip
+
+
+if __name__ == "__main__":
+    runs.main("lai.rates")

@@ -1,0 +1,38 @@
+"""Means and power laws over independent draws, with 95% confidence intervals."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from repro._checks import Floats
+
+
+def _student(draws: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(draws - 1, 0.975))
+
+
+def mean_and_error(draws: ArrayLike) -> tuple[Floats, Floats]:
+    """The mean over the first axis and the half-width of its interval, which one draw leaves 0."""
+    values = np.asarray(draws, dtype=float)
+    if len(values) < 2:
+        return values[0], np.zeros_like(values[0])
+    return values.mean(0), _student(len(values)) * values.std(0, ddof=1) / len(values) ** 0.5
+
+
+def slope(x: ArrayLike, draws: ArrayLike) -> tuple[float, float] | tuple[None, None]:
+    """The log-log slope of the mean of `draws` (draws, len(x)), and its interval's half-width.
+
+    The interval is the jackknife's, and infinite for one draw. Fewer than two x give None.
+    """
+    values, logs = np.atleast_2d(draws), np.log(x)
+    if len(np.unique(logs)) < 2:
+        return None, None
+
+    def fitted(rows: Floats) -> float:
+        return float(np.polyfit(logs, np.log(rows.mean(0)), 1)[0])
+
+    if len(values) < 2:
+        return fitted(values), np.inf
+    others = [fitted(np.delete(values, row, axis=0)) for row in range(len(values))]
+    return fitted(values), _student(len(values)) * float(np.std(others)) * (len(values) - 1) ** 0.5
