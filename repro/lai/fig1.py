@@ -1,22 +1,25 @@
 """Overfitted wide networks and the NTK interpolant are nearly piecewise linear."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from repro import _checks, _progress, kernels, networks, regression, runs
 from repro._checks import Floats
+from repro.lai import _task
 from repro.runs import COLOURS, expect
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config(runs.Config):
     points: int = 5
-    """Equispaced points in panels (a) and (b), with labels −1, 1, −1, …"""
+    """Equispaced points in panels (a) and (b), with targets sin 2πx plus noise."""
+    noise: float = 0.5
     widths: tuple[int, ...] = (100, 1_000, 10_000, 100_000)
-    initialisations: int = 3
-    """Networks of each width. The first is drawn; the claims take the mean."""
+    network_draws: int = 8
+    """Draws of noise and weights for each width. The first is drawn; claims take the mean."""
     until_loss: float = 1e-5
     """Training ends when the loss is this share of its start."""
     max_time: float = 1e6
@@ -35,7 +38,7 @@ class Config(runs.Config):
 PRESETS = {
     "paper": Config(),
     "laptop": Config(),
-    "smoke": Config(points=3, widths=(200,), initialisations=1, sizes=(100, 200, 400)),
+    "smoke": Config(points=3, widths=(200,), network_draws=1, sizes=(100, 200, 400)),
 }
 
 _GAUSSIAN_SIZES = (4, 5, 6, 7)  # beyond these its Gram matrix is singular in float64
@@ -50,27 +53,21 @@ def _gaps(kernel: "kernels.Kernel", n: int, config: Config) -> Floats:
 
 
 def compute(config: Config) -> runs.Result[Config]:
-    x, y = np.linspace(0, 1, config.points), np.resize([-1.0, 1.0], config.points)
-    grid = np.linspace(0, 1, 100 * (config.points - 1) + 1)
+    x, grid = np.linspace(0, 1, config.points), np.linspace(0, 1, 100 * (config.points - 1) + 1)
     ntk, gaussian = kernels.ReluNTK(), kernels.Gaussian(config.gamma)
-    seeds = np.random.default_rng(config.seed).integers(2**31, size=config.initialisations).tolist()
-    trained = [
+    generators = [np.random.default_rng([config.seed, draw]) for draw in range(config.network_draws)]
+    draws = [(_task.noisy(rng, x, config.noise), int(rng.integers(2**31))) for rng in generators]
+    functions = [
         networks.train_flow(
-            networks.MirroredNetwork(m),
-            x,
-            y,
-            config.max_time,
-            seed=seeds,
-            until_loss=config.until_loss,
-        )
-        for m in _progress.track(config.widths, "widths")
+            networks.MirroredNetwork(m), x, y, config.max_time, seed=seed, until_loss=config.until_loss
+        )(grid)
+        for m, (y, seed) in _progress.track(product(config.widths, draws), "networks")
     ]
     return runs.Result(config, {
-        "x": x, "y": y, "grid": grid,
-        "networks": [[run(grid)[:, 0] for run in of_width] for of_width in trained],
-        "train_error": [[np.abs(run(x)[:, 0] - y).max() for run in of_width] for of_width in trained],
-        "ntk": regression.interpolate(ntk, x, y)(grid),
-        "gaussian": regression.interpolate(gaussian, x, y)(grid),
+        "x": x, "y": [y for y, _ in draws], "grid": grid,
+        "networks": np.reshape(functions, (len(config.widths), len(draws), -1)),
+        "ntk": regression.interpolate(ntk, x, draws[0][0])(grid),
+        "gaussian": regression.interpolate(gaussian, x, draws[0][0])(grid),
         "ntk_gaps": np.transpose([_gaps(ntk, n, config) for n in config.sizes]),
         "gaussian_gaps": np.transpose([_gaps(gaussian, n, config) for n in _GAUSSIAN_SIZES]),
     })  # fmt: skip
@@ -86,7 +83,7 @@ def plot(result: runs.Result[Config]) -> Any:
     middle.plot(grid, result["ntk"], label=r"$f_\infty^\mathrm{NTK}$")
     middle.plot(grid, result["gaussian"], "-.", label=rf"Gaussian, $\gamma = {config.gamma:g}$")
     for axis, title in ((left, "(a) overfitted networks"), (middle, "(b) kernel interpolants")):
-        axis.plot(result["x"], result["y"], "ko--", linewidth=0.8, label="linear")
+        axis.plot(result["x"], result["y"][0], "ko--", linewidth=0.8, label="linear")
         axis.set(title=title, xlabel="$x$", ylabel="$f(x)$")
         low, high = axis.get_ylim()
         axis.set_ylim(low, high + 0.25 * (high - low))
@@ -102,7 +99,8 @@ def plot(result: runs.Result[Config]) -> Any:
 
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     config, sizes = result.config, np.array(result.config.sizes)
-    linear = np.interp(result["grid"], result["x"], result["y"])
+    linear = np.array([np.interp(result["grid"], result["x"], y) for y in result["y"]])
+    misses = np.linalg.norm(result["networks"][..., ::100] - result["y"], axis=-1)
     distances = np.abs(result["networks"] - linear).max(-1).mean(-1)[np.argsort(config.widths)]
     bound = np.sqrt(np.log(sizes)) / (sizes - 1.0) ** 2
     return [
@@ -118,12 +116,13 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         ),
         runs.claim(
             "The networks interpolate the data", "Figure 1(a)",
-            "largest training error, against labels of size 1", result["train_error"].max(),
+            "largest ‖f − y‖/‖y‖", (misses / np.linalg.norm(result["y"], axis=-1)).max(),
             expect.below(0.01), enough=config.until_loss <= 1e-5,
         ),
         runs.claim(
             "Networks approach the linear interpolant as they widen", "Figure 1(a)",
             "mean sup-distance for each width", distances, expect.falling(),
+            enough=config.network_draws >= 5,
         ),
         runs.claim(
             "The Gaussian interpolant does not approach the linear one", "Figure 1(b)",

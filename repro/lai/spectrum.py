@@ -119,6 +119,8 @@ def plot(result: runs.Result[Config]) -> Any:
     least.axhline(1 / (2 * pi), linestyle="-", label=r"lower bound $1/2\pi$", **grey)
     least.set(xlabel=r"$d_\mathrm{min}$", ylabel=r"$\lambda_\mathrm{min}(K)\,/\,d_\mathrm{min}$")
     least.set(title=r"(a) least eigenvalue, points in $[0, \pi]$", ylim=(0.1, 7))
+    least.set_yticks([0.1, 0.2, 0.5, 1, 2, 5], ["0.1", "0.2", "0.5", "1", "2", "5"])
+    least.minorticks_off()
     least.legend(loc="center left", bbox_to_anchor=(0, 0.7))
 
     j, (ntk, low, high) = np.arange(1, result.config.eigenvalues + 1), result["spectra"]
@@ -144,11 +146,11 @@ def plot(result: runs.Result[Config]) -> Any:
 
     lemma.plot(result["lengths"], result["lower_margin"], "--", label="$K - G_1$")
     lemma.plot(result["lengths"], result["upper_margin"], label="$7\\,G_{9/7} - K$")
-    lemma.axhline(0, **grey)
     lemma.axvspan(_longest_range(result), pi, color="0.92", zorder=0)
     lemma.set_yscale("symlog", linthresh=1e-4)
     lemma.set(xlabel="length $L$ of the interval $[0, L]$", ylabel="least eigenvalue")
     lemma.set(title="(d) Lemma B.4; shaded, where it fails", yticks=[-1e3, -1, -1e-3, 0, 1e-3])
+    lemma.set_ylim(top=0.1)
     lemma.legend(loc="lower left")
     return figure
 
