@@ -55,11 +55,18 @@ def _gaps(kernel: "kernels.Kernel", n: int, config: Config) -> Floats:
 def compute(config: Config) -> runs.Result[Config]:
     x, grid = np.linspace(0, 1, config.points), np.linspace(0, 1, 100 * (config.points - 1) + 1)
     ntk, gaussian = kernels.ReluNTK(), kernels.Gaussian(config.gamma)
-    generators = [np.random.default_rng([config.seed, draw]) for draw in range(config.network_draws)]
+    generators = [
+        np.random.default_rng([config.seed, draw]) for draw in range(config.network_draws)
+    ]
     draws = [(_task.noisy(rng, x, config.noise), int(rng.integers(2**31))) for rng in generators]
     functions = [
         networks.train_flow(
-            networks.MirroredNetwork(m), x, y, config.max_time, seed=seed, until_loss=config.until_loss
+            networks.MirroredNetwork(m),
+            x,
+            y,
+            config.max_time,
+            seed=seed,
+            until_loss=config.until_loss,
         )(grid)
         for m, (y, seed) in _progress.track(product(config.widths, draws), "networks")
     ]

@@ -1,0 +1,111 @@
+"""The experiment of Figure 1: fifteen noisy points of f*(x) = x₁ on the unit circle."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from repro import activations, data, kernels, networks, regression, runs
+from repro._checks import Floats
+from repro.runs import COLOURS
+
+STYLES: dict[str, dict[str, Any]] = {
+    "laplace": {"color": COLOURS["blue"], "linestyle": "--", "label": "Laplace"},
+    "spiky_kernel": {"color": COLOURS["red"], "linewidth": 1.0, "label": "spiky-smooth"},
+    "relu": {"color": COLOURS["blue"], "linestyle": "--", "label": "ReLU"},
+    "spiky": {"color": COLOURS["red"], "linewidth": 1.0, "label": "ReLU + spike"},
+    "signal": {"color": COLOURS["green"], "linestyle": "-.", "label": "its signal"},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(runs.Config):
+    points: int = 15
+    noise: float = 0.5
+    laplace_bandwidth: float = 0.4
+    smooth_bandwidth: float = 1.0
+    spike_bandwidth: float = 0.01
+    rho: float = 1.0
+    """Height of the spike, in the kernel and in the activation."""
+    width: int = 20_000
+    """Both mirrored halves: the authors' two networks of width 10,000."""
+    gamma: float = 1 / 5000
+    """Bandwidth of the activation's spike; 1/5000 gives (sin 100z + cos 100z)/100."""
+    learning_rate: float = 0.04
+    """Rate on the loss (y − f)², which has no ½."""
+    epochs: int = 2_500
+    test_size: int = 10_000
+    """Equispaced angles at which the excess risk is measured."""
+
+
+def on_circle(angles: Floats) -> Floats:
+    return np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+
+
+def angles_of(x: Floats) -> Floats:
+    return np.arctan2(x[..., 1], x[..., 0])
+
+
+def equispaced(count: int) -> Floats:
+    return np.pi * (2 * np.arange(count) + 1 - count) / count
+
+
+def draw(config: Config, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    x = data.sphere(rng, config.points, 2)
+    return x, x[:, 0] + config.noise * rng.standard_normal(config.points)
+
+
+def interpolants(config: Config, x: Floats, y: Floats) -> dict[str, "regression.Fit"]:
+    smooth, spike = (
+        kernels.Laplace(config.smooth_bandwidth),
+        kernels.Laplace(config.spike_bandwidth),
+    )
+    return {
+        "laplace": regression.interpolate(kernels.Laplace(config.laplace_bandwidth), x, y),
+        "spiky_kernel": regression.interpolate(
+            kernels.SpikySmooth(smooth, spike, config.rho), x, y
+        ),
+    }
+
+
+def both_networks(config: Config) -> dict[str, "networks.MirroredNetwork"]:
+    relu = networks.MirroredNetwork(config.width, scaling="haas")
+    return {
+        "relu": relu,
+        "spiky": relu.clone(activation=activations.spiky_relu(config.gamma, config.rho)),
+    }
+
+
+def recorded_epochs(config: Config, per_decade: int) -> list[int]:
+    spaced = np.round(10 ** np.arange(0, np.log10(config.epochs), 1 / per_decade))
+    return sorted({0, *spaced.astype(int).tolist(), config.epochs})
+
+
+def train(config: Config, network: Any, x: Floats, y: Floats, epochs: list[int], seed: Any) -> Any:
+    probe = on_circle(equispaced(config.test_size))
+    return networks.train_sgd(
+        network, x, y, epochs, 2 * config.learning_rate, seed=seed, probe=probe
+    )
+
+
+def errors(history: "networks.History") -> Floats:
+    """Training RMSE and excess risk at each record."""
+    truth = np.cos(equispaced(history.probe.shape[1]))
+    return np.stack([np.sqrt(2 * history.loss), ((history.probe[..., 0] - truth) ** 2).mean(1)])
+
+
+def angle_axis(axis: Any, title: str, *, truth: bool = True) -> None:
+    if truth:
+        angles = equispaced(200)
+        axis.plot(angles, np.cos(angles), color="k", linewidth=0.7, linestyle=":", label="$f^*$")
+    axis.set_xticks(np.pi * np.array([-1, -0.5, 0, 0.5, 1]))
+    axis.set_xticklabels([r"$-\pi$", r"$-\pi/2$", "0", r"$\pi/2$", r"$\pi$"])
+    axis.set(xlabel="angle", title=title, xlim=(-np.pi, np.pi))
+
+
+def epoch_axis(axis: Any, config: Config, title: str) -> None:
+    axis.axhline(config.noise, color="k", linewidth=0.7, linestyle=":", label="noise level")
+    axis.set_xscale("symlog", linthresh=1, linscale=0.4)
+    axis.set(xlabel="epoch", ylabel="RMSE", title=title, xlim=(0, config.epochs))
+    axis.set_ylim(-0.02, 1.35 * axis.get_ylim()[1])
+    axis.legend(loc="upper center", ncols=2, columnspacing=0.8)

@@ -1,0 +1,90 @@
+"""Figure 3 for either kernel of a network: the activations that give a Gaussian spike."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from repro import _precision, activations, runs
+from repro._checks import Floats
+from repro.runs import expect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(runs.Config):
+    gammas: tuple[float, ...] = (0.2, 0.1, 0.05)
+    """Bandwidths of the activations drawn."""
+    coefficient_gammas: tuple[float, ...] = (0.2, 0.07, 0.04, 0.02)
+    """Bandwidths of the coefficients drawn."""
+
+
+X = np.linspace(-3, 3, 601)
+_NODES = np.linspace(-5.5, 5.5, 551)  # all but 4e-8 of the Gaussian's mass
+_CORRELATIONS = np.array([-0.5, 0, 0.5, 0.8, 0.9, 0.95, 0.99])
+
+
+def _integrals(gamma: float, kind: Any) -> tuple[float, float]:
+    """By quadrature of the curve alone: its squared norm, and how far its kernel is from the spike."""
+    import jax
+
+    with _precision.float64():
+        values, slopes = jax.device_get(
+            jax.jvp(activations.gaussian_spike(gamma, kind), (_NODES,), (np.ones_like(_NODES),))
+        )
+    step, u, v, t = _NODES[1] - _NODES[0], _NODES[:, None], _NODES, _CORRELATIONS[:, None, None]
+    density = np.exp((2 * t * u * v - u**2 - v**2) / (2 - 2 * t**2)) / (
+        2 * np.pi * np.sqrt(1 - t**2)
+    )
+    kernel = values @ density @ values + (kind == "ntk") * _CORRELATIONS * (
+        slopes @ density @ slopes
+    )
+    error = np.abs(step**2 * kernel - np.exp((2 * _CORRELATIONS - 2) / gamma)).max()
+    return step * values**2 @ np.exp(-(_NODES**2) / 2) / np.sqrt(2 * np.pi), error
+
+
+def arrays(config: Config, kind: Any) -> dict[str, Any]:
+    def curves(signs: str) -> Floats:
+        return np.array(
+            [activations.gaussian_spike(g, kind, signs, config.seed)(X) for g in config.gammas]
+        )
+
+    series = [activations.gaussian_spike(g, kind, "+") for g in config.coefficient_gammas]
+    terms = int(4 / min(config.coefficient_gammas))
+    squared_norms, kernel_errors = np.transpose([_integrals(g, kind) for g in config.gammas])
+    return {
+        "x": X, "alternating": curves("++--"), "random": curves("random"),
+        "coefficients": [activations.hermite_coefficients(each, terms + 1) for each in series],
+        "squared_norms": squared_norms, "kernel_errors": kernel_errors,
+    }  # fmt: skip
+
+
+def draw(result: runs.Result, kind: str) -> Any:
+    config, name = result.config, rf"\omega_\mathrm{{{kind.upper()}}}"
+    figure, axes = runs.panels(1, 3, (3.5, 3.0))
+    lines = ("-", "--", "-.", ":")
+    for axis, signs, title in zip(
+        axes, ("alternating", "random"), ("(a) signs ++−−", "(b) random signs"), strict=False
+    ):
+        for index, (gamma, curve) in enumerate(zip(config.gammas, result[signs], strict=True)):
+            axis.plot(result["x"], curve, lines[index % 4], label=rf"$\gamma = {gamma:g}$")
+        axis.set(xlabel="$x$", ylabel=f"${name}(x)$", title=title)
+        low, high = axis.get_ylim()
+        axis.set_ylim(low, high + 0.15 * (high - low))
+        axis.legend(loc="upper center", ncols=3, columnspacing=0.8)
+    for index, (gamma, c) in enumerate(
+        zip(config.coefficient_gammas, result["coefficients"], strict=True)
+    ):
+        axes[2].plot(c, lines[index % 4], label=rf"$\gamma = {gamma:g}$")
+    axes[2].set(
+        xlabel="degree $i$", ylabel="size of the coefficient", title="(c) Hermite coefficients"
+    )
+    axes[2].legend()
+    return figure
+
+
+def kernel_claim(result: runs.Result, kind: str) -> runs.Claim:
+    return runs.claim(
+        f"The activation's {kind.upper()} is the Gaussian spike", "Figure 3",
+        "largest error of the kernel found by quadrature", result["kernel_errors"].max(),
+        expect.below(1e-6),  # the quadrature leaves out 4e-8 of the mass on each axis
+    )  # fmt: skip

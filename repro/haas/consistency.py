@@ -1,0 +1,211 @@
+"""In fixed dimension overfitting is inconsistent, unless the kernel is spiky-smooth."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from repro import _checks, _progress, kernels, regression, runs
+from repro._checks import Floats
+from repro.errors import AccuracyWarning
+from repro.runs import COLOURS, expect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(runs.Config):
+    dimensions: tuple[int, ...] = (1, 2, 3)
+    sizes: tuple[int, ...] = (30, 60, 125, 250, 500, 1_000, 2_000, 4_000)
+    line_sizes: tuple[int, ...] = (16_000, 64_000, 250_000, 1_000_000)
+    """Further sizes for d = 1, for the kernels that the linear-time solver takes."""
+    noise: float = 0.5
+    draws: int = 3
+    test_size: int = 4_000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _checks.count("Each size", min(*self.sizes, *self.line_sizes), minimum=2)
+
+
+PRESETS = {
+    "paper": Config(),
+    "laptop": Config(sizes=(30, 60, 125, 250, 500, 1_000, 2_000), draws=2),
+    "smoke": Config(dimensions=(1, 2), sizes=(10, 30), line_sizes=(200,), draws=1, test_size=100),
+}
+
+# name: colour, line, and whether the linear-time solver takes it
+_ESTIMATORS = {
+    "Laplace": ("blue", "-", True),
+    "Matérn 3/2": ("blue", ":", False),
+    "NTK": ("purple", "-", True),
+    "NTK, depth 3": ("purple", ":", False),
+    "NNGP": ("orange", "-", False),
+    "NNGP, depth 3": ("orange", ":", False),
+    "Laplace ridge, below the noise": ("blue", "--", True),
+    "NTK flow, below the noise": ("purple", "--", True),
+    "spiky-smooth, ρ falling": ("green", "s-", True),
+    "spiky-smooth, ρ growing": ("red", "o-", True),
+}
+_INTERPOLANTS, _STOPPED, _SPIKY = (
+    list(_ESTIMATORS)[part] for part in (slice(6), slice(6, 8), slice(8, 10))
+)
+_MEASURES = ("risk", "train_error", "norm")
+
+
+def _target(x: Floats) -> Floats:
+    return np.sin(2 * np.pi * x.mean(1))
+
+
+def _gamma(n: int, d: int) -> float:
+    """The theorem's bandwidth n^{−(2+α)/d}/((9/4 + α/2)·ln n), for α = 1."""
+    return n ** (-3 / d) / (2.75 * math.log(n))
+
+
+def _fit(name: str, x: Floats, y: Floats) -> "regression.Fit":
+    (n, d), laplace = x.shape, kernels.Laplace(1.0)
+    # The Gram matrix's small eigenvalues are of order n^(−1/d). A ridge of that size, or the
+    # matching time, keeps the training error at a fixed share of σ².
+    if name == "Laplace ridge, below the noise":
+        return regression.ridge(laplace, x, y, n ** (-1 / d))
+    if name == "NTK flow, below the noise":
+        return regression.gradient_flow(kernels.ReluNTK(), x, y, 2 * n ** (1 + 1 / d))
+    spike = kernels.Laplace(_gamma(n, d))
+    interpolating = [
+        laplace, kernels.Matern(1.0, 1.5),
+        kernels.ReluNTK(1), kernels.ReluNTK(3), kernels.ReluNNGP(1), kernels.ReluNNGP(3),
+        kernels.SpikySmooth(laplace, spike, n ** (-1 / (4 * d))),
+        kernels.SpikySmooth(laplace, spike, 0.1 * n ** (d / (2 * d + 1))),
+    ]  # fmt: skip
+    return regression.interpolate(interpolating[(_INTERPOLANTS + _SPIKY).index(name)], x, y)
+
+
+def _spike_norm(heights: Floats, n: int, d: int) -> float:
+    """The norm, in the RKHS of Laplace(1), of far-apart Laplace spikes: exact as γ → 0.
+
+    One spike's squared norm is the integral of its spectral density squared over the kernel's.
+    """
+    constant = (
+        math.gamma((d + 1) / 2) * math.gamma(d + 0.5) / (math.gamma(d / 2) * math.gamma(d + 1))
+    )
+    return math.sqrt(constant / _gamma(n, d) * (heights**2).sum())
+
+
+def _measure(config: Config, d: int, n: int, draw: int, name: str) -> tuple[float, ...]:
+    rng = np.random.default_rng([config.seed, d, n, draw])
+    x = rng.uniform(size=(n, d))
+    y = _target(x) + config.noise * rng.standard_normal(n)
+    with warnings.catch_warnings():
+        # Smooth kernels go singular on close points. The training error shows it: see _curves.
+        warnings.simplefilter("ignore", AccuracyWarning)
+        fit = _fit(name, x, y)
+    where: Any = (
+        {"interval": (0, 1)} if d == 1 else {"points": rng.uniform(size=(config.test_size, d))}
+    )
+    norm = _spike_norm(fit.spikes(x), n, d) if name in _SPIKY else fit.rkhs_norm()
+    return (
+        float(regression.excess_risk(fit, _target, **where)),
+        np.mean((fit(x) - y) ** 2),
+        float(norm),
+    )
+
+
+def _sizes(config: Config, d: int, name: str) -> list[int]:
+    further = config.line_sizes if d == 1 and _ESTIMATORS[name][2] else ()
+    return sorted({*config.sizes, *further})
+
+
+def _key(d: int, name: str) -> str:
+    return f"d{d}_{list(_ESTIMATORS).index(name)}"
+
+
+def compute(config: Config) -> runs.Result[Config]:
+    """For each dimension and estimator, an array (risk | training error | norm, draws, sizes)."""
+    arrays = {}
+    for d, name in _progress.track(product(config.dimensions, _ESTIMATORS), "estimators"):
+        rows = [
+            [_measure(config, d, n, draw, name) for n in _sizes(config, d, name)]
+            for draw in range(config.draws)
+        ]
+        arrays[_key(d, name)] = np.moveaxis(np.array(rows), -1, 0)
+    note = "An interpolant's curve is left out where float64 cannot fit the data to 1% of σ²."
+    return runs.Result(config, arrays, note)
+
+
+def _curves(result: runs.Result[Config], d: int, name: str) -> dict[str, Floats]:
+    """Sizes, and means over the draws, with risk and training error in units of σ²."""
+    risk, train_error, norm = result[_key(d, name)]
+    variance, sizes = result.config.noise**2, np.array(_sizes(result.config, d, name))
+    kept = (train_error.max(0) <= 0.01 * variance) | (name not in _INTERPOLANTS)
+    means = risk.mean(0) / variance, train_error.mean(0) / variance, norm.mean(0)
+    return {"n": sizes[kept]} | {
+        key: mean[kept] for key, mean in zip(_MEASURES, means, strict=True)
+    }
+
+
+def _norm_ratio(result: runs.Result[Config], d: int, name: str) -> Floats:
+    return _curves(result, d, name)["norm"] / result[_key(d, "Laplace")][2].mean(0)
+
+
+@runs.styled
+def plot(result: runs.Result[Config]) -> Any:
+    dimensions = result.config.dimensions
+    figure, axes = runs.panels(2, len(dimensions), (3.7, 3.2), squeeze=False, height_ratios=(3, 2))
+    for d, (top, bottom) in zip(dimensions, axes.T, strict=True):
+        for name, (colour, line, _) in _ESTIMATORS.items():
+            curves = _curves(result, d, name)
+            top.loglog(curves["n"], curves["risk"], line, color=COLOURS[colour], label=name)
+            if name in (*_SPIKY, "Laplace", _STOPPED[0]):
+                bottom.loglog(
+                    curves["n"], _norm_ratio(result, d, name), line, color=COLOURS[colour]
+                )
+        n, rate = curves["n"], (d + 1) / (2 * d + 1)
+        guide = 0.6 * curves["risk"][-1] * (n / n[-1]) ** -rate
+        top.loglog(n, guide, "k-.", linewidth=0.7, label="optimal rate $n^{-(d+1)/(2d+1)}$")
+        top.set(title=f"$d = {d}$", ylabel=r"excess risk / $\sigma^2$")
+        bottom.set(xlabel="$n$", ylabel="norm / least interpolating norm")
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    return figure
+
+
+def _slope(curves: dict[str, Floats]) -> float | None:
+    """Over the upper half of the sizes, where the rates have set in."""
+    upper = slice(len(curves["n"]) // 2 - 1, None)
+    return runs.slope(curves["n"][upper], curves["risk"][upper])[0]
+
+
+def claims(result: runs.Result[Config]) -> list[runs.Claim]:
+    found, harmful, benign = [], "inconsistency theorem", "consistency theorem"
+    for d in result.config.dimensions:
+        curves = {name: _curves(result, d, name) for name in _ESTIMATORS}
+        enough, rate = curves["Laplace"]["n"].max(initial=0) >= 2_000, (d + 1) / (2 * d + 1)
+        overfitted = [curves[name] for name in _INTERPOLANTS + _STOPPED if len(curves[name]["n"])]
+        rough = [_slope(curves[name]) for name in ("Laplace", "NTK", *_STOPPED)]
+        ratios = [runs.slope(curves[name]["n"], _norm_ratio(result, d, name))[0] for name in _SPIKY]
+        checks = [
+            ("Ridge and flow are stopped below the noise level", "assumption (O)",
+             "training error/σ² at the largest n", [curves[name]["train_error"][-1] for name in _STOPPED],
+             expect.below(0.8)),
+            # The theorem's constant is not given. σ²/10 is far above what a consistent fit leaves.
+            ("Overfitted estimators keep a share of the noise", harmful,
+             "least risk/σ² of the eight, each at its largest n", min(c["risk"][-1] for c in overfitted),
+             expect.above(0.1)),
+            ("Their risk levels off", harmful, "slope for Laplace, NTK, ridge and flow",
+             None if None in rough else rough, expect.above(-0.1)),
+            ("Spiky-smooth interpolants have no training error", benign, "largest training error/σ²",
+             max(curves[name]["train_error"].max() for name in _SPIKY), expect.below(1e-16)),
+            # Its variance falls as n^(−3/(4d + 4)).
+            ("With ρ = n^(−1/4d) they converge", benign, "slope", _slope(curves[_SPIKY[0]]),
+             expect.near(-3 / (4 * d + 4), 0.1)),
+            ("With ρ ∝ n^(d/(2d+1)) they converge at the optimal rate or faster", benign, "slope",
+             _slope(curves[_SPIKY[1]]), expect.below(-rate + 0.1)),
+            ("Their norm outgrows the least interpolating norm", "assumption (N)", "slope of the ratio",
+             None if None in ratios else ratios, expect.above(0.1)),
+        ]  # fmt: skip
+        found += [runs.claim(f"d = {d}: {name}", *rest, enough=enough) for name, *rest in checks]
+    return found
+
+
+if __name__ == "__main__":
+    runs.main("haas.consistency")

@@ -1,0 +1,104 @@
+"""The risk of spiky-smooth interpolation on the sphere, over the spike's width and height."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from repro import _progress, data, kernels, regression, runs
+from repro._checks import Floats
+from repro.runs import expect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(runs.Config):
+    gammas: tuple[float, ...] = (1e-5, 0.001, 0.005, 0.01, 0.05)
+    rhos: tuple[float, ...] = (100.0, 10.0, 1.0, 0.5, 0.1, 0.01)
+    smooth_bandwidth: float = 1.0
+    train_size: int = 1_000
+    test_size: int = 10_000
+    noise_variance: float = 0.5
+
+
+PRESETS = {
+    "paper": Config(),
+    "laptop": Config(),
+    "smoke": Config(gammas=(1e-5, 0.05), rhos=(10.0, 0.1), train_size=100, test_size=100),
+}
+
+_FAMILIES = ("Laplace", "Gaussian")
+
+
+def _target(x: Floats) -> Floats:
+    return np.abs(x[:, 0]) + x[:, 1] ** 2 + np.sin(2 * np.pi * x[:, 2]) + x.prod(1)
+
+
+def compute(config: Config) -> runs.Result[Config]:
+    rng = np.random.default_rng(config.seed)
+    x, test = data.sphere(rng, config.train_size, 3), data.sphere(rng, config.test_size, 3)
+    y = _target(x) + config.noise_variance**0.5 * rng.standard_normal(len(x))
+    arrays = {}
+    for name in _FAMILIES:
+        family = getattr(kernels, name)
+        smooth = family(config.smooth_bandwidth)
+        risks = [
+            regression.excess_risk(
+                regression.interpolate(kernels.SpikySmooth(smooth, family(gamma), rho), x, y),
+                _target, points=test,
+            )
+            for rho, gamma in _progress.track(product(config.rhos, config.gammas), name)
+        ]  # fmt: skip
+        arrays[name] = np.reshape(risks, (len(config.rhos), -1))
+        ridge = regression.ridge(smooth, x, y, config.rhos)
+        arrays[f"{name}_ridge"] = regression.excess_risk(ridge, _target, points=test)
+    return runs.Result(config, arrays)
+
+
+@runs.styled
+def plot(result: runs.Result[Config]) -> Any:
+    config = result.config
+    figure, axes = runs.panels(1, 2, (4.4, 3.5))
+    for axis, name in zip(axes, _FAMILIES, strict=True):
+        risks = np.column_stack([result[f"{name}_ridge"], result[name]])
+        image = axis.imshow(risks, norm="log", vmin=0.03, vmax=3, cmap="viridis_r", aspect="auto")
+        for (row, column), risk in np.ndenumerate(risks):
+            text = f"{risk:.2g}" if risk < 10 else f"{risk:,.0f}"
+            axis.text(column, row, text, ha="center", va="center", color="w" if risk > 0.3 else "k")
+        axis.axvline(0.5, color="w", linewidth=3)
+        axis.set_xticks(range(risks.shape[1]), ["ridge", *(f"{g:g}" for g in config.gammas)])
+        axis.set_yticks(range(len(risks)), [f"{rho:g}" for rho in config.rhos])
+        axis.set(xlabel=r"spike bandwidth $\gamma$", ylabel=r"spike height $\rho$", title=name)
+        axis.spines[:].set_visible(False)
+    figure.colorbar(image, ax=axes, label="excess risk", extend="max")
+    return figure
+
+
+def claims(result: runs.Result[Config]) -> list[runs.Claim]:
+    config, source = result.config, "heat maps"
+    narrowest, widest = np.argmin(config.gammas), np.argmax(config.gammas)
+    # A test point falls within a Gaussian spike with probability nγ/4.
+    thin, large = config.train_size * min(config.gammas) <= 0.02, config.train_size >= 1_000
+    excess = [np.abs(result[f][:, narrowest] - result[f"{f}_ridge"]).max() for f in _FAMILIES]
+    return [
+        runs.claim(
+            "With a thin spike, interpolation has the risk of ridge regression", source,
+            "largest difference over σ², Laplace and Gaussian",
+            np.divide(excess, config.noise_variance), expect.below(0.02), enough=thin,
+        ),
+        runs.claim(
+            "With a thin spike of the right height, interpolation generalises", source,
+            "least risk over σ², where plain Laplace interpolation is near ½",
+            [result[f][:, narrowest].min() / config.noise_variance for f in _FAMILIES],
+            expect.below(0.25), enough=thin and large,
+        ),
+        runs.claim(
+            "A wide spike does harm", source, "best risk at the widest γ over that at the narrowest",
+            [result[f][:, widest].min() / result[f][:, narrowest].min() for f in _FAMILIES],
+            expect.above(1), enough=thin and large and max(config.gammas) >= 0.05,
+        ),
+    ]  # fmt: skip
+
+
+if __name__ == "__main__":
+    runs.main("haas.heatmaps")

@@ -1,0 +1,46 @@
+"""Twelve hidden neurons of Figure 1's spiky-smooth network: ReLUs with a faint, fast ripple."""
+
+from typing import Any
+
+import numpy as np
+
+from repro import runs
+from repro.haas import _circle
+from repro.haas.fig1 import PRESETS, Config, compute
+from repro.runs import COLOURS, expect
+
+__all__ = ["PRESETS", "Config", "claims", "compute", "plot"]
+
+
+@runs.styled
+def plot(result: runs.Result[Config]) -> Any:
+    figure, axes = runs.panels(3, 4, (2.6, 1.9), sharex=True)
+    for number, (axis, neuron) in enumerate(zip(axes.flat, result["neurons"], strict=False), 1):
+        axis.plot(result["angles"], neuron, color=COLOURS["red"], linewidth=0.6)
+        _circle.angle_axis(axis, f"neuron {number}", truth=False)
+    for axis in axes[:-1].flat:
+        axis.set_xlabel("")
+    for axis in axes[:, 0]:
+        axis.set_ylabel("activation")
+    return figure
+
+
+def claims(result: runs.Result[Config]) -> list[runs.Claim]:
+    neurons, amplitude = result["neurons"], (result.config.rho * result.config.gamma) ** 0.5
+    peaks = (np.diff(np.sign(np.diff(neurons))) < 0).sum(1)
+    source = "plots of single neurons"
+    return [
+        runs.claim(
+            "Where its ReLU is off, a neuron ripples with amplitude √(ργ)", source,
+            "deepest dip over √(ργ)", -neurons.min() / amplitude, expect.near(1, 0.01),
+        ),
+        runs.claim(
+            "No single neuron is a spike: each oscillates all round the circle", source,
+            "median number of local maxima, against one for each data point", np.median(peaks),
+            expect.above(result.config.points), enough=result.config.gamma <= 1e-3,
+        ),
+    ]  # fmt: skip
+
+
+if __name__ == "__main__":
+    runs.main("haas.neurons")
