@@ -45,6 +45,12 @@ def positive(name: str, value: Any, *, or_zero: bool = False, or_infinite: bool 
     return array
 
 
+def one_number(name: str, value: Any) -> float:
+    if numbers(name, value).ndim:
+        raise InputError(f"{name} must be one number; got {value!r}.")
+    return float(value)
+
+
 def count(name: str, value: Any, minimum: int = 1) -> int:
     """`value` as a whole number of at least `minimum`."""
     if not isinstance(value, Integral) or int(value) < minimum:
@@ -79,6 +85,13 @@ def sample(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         n = len(inputs)
         raise InputError(f"y must have shape ({n},) or ({n}, outputs) like x; got {targets.shape}.")
     return inputs, targets
+
+
+def cores() -> list[int]:
+    """The cores that this process may use."""
+    process = psutil.Process()
+    pinnable = hasattr(process, "cpu_affinity")  # macOS has no such thing
+    return process.cpu_affinity() if pinnable else list(range(psutil.cpu_count() or 1))
 
 
 def available_bytes() -> int:

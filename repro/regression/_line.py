@@ -7,7 +7,6 @@ does not grow with the shifts and one compilation serves every n. A sequential s
 accelerator, so all of it runs on the host.
 """
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +14,6 @@ from scipy.linalg import block_diag
 
 from repro import _checks, _precision, _progress
 from repro._checks import Floats
-from repro.errors import AccuracyWarning
 from repro.kernels._radial import SpikySmooth
 from repro.regression import _gram, _markov, _sweeps
 from repro.regression._fit import Part

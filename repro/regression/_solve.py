@@ -19,7 +19,7 @@ Solver = Literal["auto", "dense", "lanczos", "line"]
 _LANCZOS_FROM = 1_000  # below this many points a dense solve takes a fraction of a second
 
 
-def _solve(problem: Problem, flow: bool, strengths: Floats, solver: Solver) -> Fit:
+def solve(problem: Problem, flow: bool, strengths: Floats, solver: Solver) -> Fit:
     _checks.choice("solver", solver, get_args(Solver))
     if strengths.size == 0:
         raise InputError(f"{'t' if flow else 'alpha'} is empty; give at least one value.")
@@ -58,7 +58,7 @@ def gradient_flow(
     times = _checks.positive("t", t, or_zero=True, or_infinite=True)
     problem = Problem.of(kernel, x, y)
     problem.warn_of_ties()
-    return _solve(problem, True, times / problem.counts.sum(), solver)
+    return solve(problem, True, times / problem.counts.sum(), solver)
 
 
 def ridge(
@@ -71,11 +71,11 @@ def ridge(
         problem.warn_of_ties()
     with np.errstate(divide="ignore", over="ignore"):
         strengths = 1 / np.abs(alphas)
-    return _solve(problem, False, strengths, solver)
+    return solve(problem, False, strengths, solver)
 
 
 def interpolate(kernel: Kernel, x: ArrayLike, y: ArrayLike, *, solver: Solver = "auto") -> Fit:
     """f = K(·,X) K⁻¹ y: the interpolant of least RKHS norm, where flow ends."""
     problem = Problem.of(kernel, x, y)
     problem.warn_of_ties()
-    return _solve(problem, False, np.array(np.inf), solver)
+    return solve(problem, False, np.array(np.inf), solver)

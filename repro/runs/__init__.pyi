@@ -8,10 +8,11 @@ from ._config import local as local
 from ._execute import run as run
 from ._registry import names as names
 from ._result import Result as Result
+from ._statistics import slope as slope
 from ._store import load as load
 from ._style import COLOURS as COLOURS
+from ._style import band as band
 from ._style import panels as panels
 from ._style import shades as shades
 from ._style import styled as styled
-from ._statistics import slope as slope
-from ._style import band as band
+from ._sweep import sweep as sweep

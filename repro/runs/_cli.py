@@ -12,8 +12,9 @@ from typing import Any, Literal
 
 import tyro
 
+from repro import _checks
 from repro.errors import DataError, InputError, ReproError
-from repro.runs import _execute, _registry, _store
+from repro.runs import _execute, _gallery, _registry, _store, _sweep
 from repro.runs._claims import markdown_table
 from repro.runs._config import Preset
 
@@ -53,7 +54,7 @@ def _short_messages() -> Iterator[None]:
         sys.exit(130)
 
 
-def _prepare_jax(device: Device) -> None:
+def _prepare_jax(device: Device, check: bool = True) -> None:
     """Choose the device and keep compiled code, through variables that workers inherit."""
     import pooch
 
@@ -61,6 +62,7 @@ def _prepare_jax(device: Device) -> None:
     if device != "auto":
         # The host stays available: float64 solvers run there.
         os.environ["JAX_PLATFORMS"] = {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}[device]
+    if device != "auto" and check:
         import jax
 
         try:
@@ -170,10 +172,71 @@ def _verify(names: Names = ("all",), out: Path = Path("figures")) -> None:
         sys.exit(1)
 
 
+def _write_gallery(out: Path = Path("figures")) -> None:
+    """Write OUT/README.md: every stored picture with its command and its claims.
+
+    Args:
+        out: Folder of the results.
+    """
+    text = _gallery.page(_stored_names(("all",), out), out)
+    with _store.replacing(out / "README.md") as file:
+        file.write(text.encode())
+
+
+def _pairs(flag: str, words: tuple[str, ...]) -> dict[str, str]:
+    pairs = {key.replace("-", "_"): value for key, _, value in (w.partition("=") for w in words)}
+    if len(pairs) < len(words) or not all(pairs.values()):
+        raise InputError(f"{flag} takes NAME=VALUE, each name once; got {' '.join(words)}.")
+    return pairs
+
+
+def _run_sweep(
+    name: tyro.conf.Positional[str],
+    grid: tuple[str, ...] = (),
+    seeds: tuple[int, ...] = (0,),
+    preset: Preset = "laptop",
+    out: Path = Path("sweeps"),
+    device: Device = "auto",
+    workers: int | None = None,
+    slurm: tuple[str, ...] | None = None,
+) -> None:
+    """Run a figure over a grid of settings and seeds; exit with 1 if a run fails.
+
+    Args:
+        name: The figure.
+        grid: FIELD=A,B,… for each field to vary. Colons join a list: widths=10:100,20:200.
+        seeds: Seeds for each point of the grid.
+        preset: Where all other settings come from.
+        out: Folder of the runs and the table. Finished runs in it are reused.
+        device: Where to compute.
+        workers: Runs at once. By default, one for each core, or one on an accelerator.
+        slurm: Submit a job array, with these sbatch options: partition=gpu time=120.
+    """
+    base, axes = _execute.preset_config(name, preset, {}), {}
+    for field, text in _pairs("--grid", grid).items():
+        _checks.choice("A field of --grid", field, vars(base))
+        flags = ([f"--{field}", *value.split(":")] for value in text.split(","))
+        axes[field] = [getattr(tyro.cli(type(base), args=a, default=base), field) for a in flags]
+    _prepare_jax(device, check=False)  # the device is the workers'
+    options = None if slurm is None else _pairs("--slurm", slurm)
+    done = _sweep.sweep(name, axes, seeds, preset, out, workers=workers, slurm=options)
+    for folder, error in done.failures.items():
+        log.error("%s failed: %s", folder, error)
+    if done.failures:
+        sys.exit(1)
+
+
 def commands() -> None:
     with _short_messages():
         tyro.extras.subcommand_cli_from_dict(
-            {"list": _list, "run": _run, "plot": _plot, "verify": _verify},
+            {
+                "list": _list,
+                "run": _run,
+                "plot": _plot,
+                "verify": _verify,
+                "gallery": _write_gallery,
+                "sweep": _run_sweep,
+            },
             prog="python -m repro",
             description="Reproduce the figures of Lai et al. and Haas et al.",
             config=_FLAGS,

@@ -6,9 +6,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 import repro
+from repro import _checks
 
 _PACKAGES = ("repro", "jax", "flax", "optax", "numpy", "scipy", "matplotlib")
 
@@ -32,8 +31,7 @@ def commit() -> str | None:
 def describe() -> dict[str, Any]:
     import jax
 
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+    cores = len(_checks.cores())
     device = jax.devices()[0].device_kind
     return {
         "versions": {"python": platform.python_version()}

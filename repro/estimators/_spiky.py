@@ -1,0 +1,65 @@
+"""Interpolation that generalises."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+from repro import _checks, kernels, regression
+from repro._checks import Floats
+from repro.estimators._base import new_rows
+from repro.estimators._kernel import DEFAULT_KERNEL, PathEstimator
+from repro.regression._solve import Solver
+
+
+def _narrow_bandwidth(X: Floats) -> float:
+    distinct = np.unique(X, axis=0)
+    closest = KDTree(distinct).query(distinct, k=2)[0][:, 1].min() if len(distinct) > 1 else 1e-6
+    return float(closest) / 1_000
+
+
+class SpikySmoothRegressor(PathEstimator):
+    """Interpolation with kernel + rho·Laplace(gamma), after Haas et al.
+
+    It passes through the data, and elsewhere predicts as ridge regression with alpha = rho. By
+    default rho is chosen as `KernelRidgeRegressor` chooses alpha, and gamma is a thousandth of
+    the least distance between rows. After `fit` they are `rho_` and `gamma_`.
+    """
+
+    def __init__(
+        self,
+        kernel: kernels.Kernel = DEFAULT_KERNEL,
+        rho: float | str = "auto",
+        gamma: float | str = "auto",
+        *,
+        validation_fraction: float = 0.2,
+        solver: Solver = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.kernel, self.rho, self.gamma, self.solver = kernel, rho, gamma, solver
+        self.validation_fraction, self.random_state = validation_fraction, random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        X, y = self._training_data(X, y)
+        gamma = (
+            _narrow_bandwidth(X)
+            if self.gamma == "auto"
+            else _checks.one_number("gamma", self.gamma)
+        )
+        path = self._choose("rho", X, y)[0] if isinstance(self.rho, str) else None
+        rho = float(path.rho[path.error.argmin()]) if path else _checks.one_number("rho", self.rho)
+        kernel = kernels.SpikySmooth(self.kernel, kernels.Laplace(gamma), rho)
+        self.fit_ = regression.interpolate(kernel, X, y, solver=self.solver)
+        self.rho_, self.gamma_, self.path_ = rho, gamma, path
+        return self
+
+    def signal(self, X: ArrayLike) -> Floats:
+        """The smooth part of the prediction."""
+        rows = new_rows(self, X)
+        return self.fit_.signal(rows)
+
+    def spikes(self, X: ArrayLike) -> Floats:
+        """The rest: the residual at the training rows, and 0 away from them."""
+        rows = new_rows(self, X)
+        return self.fit_.spikes(rows)
