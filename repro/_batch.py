@@ -5,14 +5,17 @@ beyond rounding.
 """
 
 from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from repro import _checks, _progress
+from repro import _checks, _precision, _progress
 from repro.errors import TooLargeError
 
 
@@ -46,26 +49,47 @@ def over_runs(function: Callable[..., Any], setup: Hashable, runs: Any, *shared:
     )(runs, shared)
 
 
-def _runs_per_device(bytes_per_run: float) -> int:
-    device, remedy = _devices()[0], "Use a narrower network, fewer points or fewer records."
-    if device.platform == "cpu":
-        _checks.fits_in_memory("This training", bytes_per_run, remedy)
-        return 1  # a core is fastest while one run stays in its cache
-    free = device.memory_stats()["bytes_limit"] - device.memory_stats()["bytes_in_use"]
+def _plan(count: int, bytes_per_run: float) -> tuple[int, int]:
+    """How many runs go in a chunk, and how many chunks run at once."""
+    devices, remedy = _devices()[:count], "Use a narrower network, fewer points or fewer records."
+    if devices[0].platform == "cpu":
+        _checks.fits_in_memory("This training", bytes_per_run * len(devices), remedy)
+        # A core is fastest while one run stays in its cache, so each core takes one at a time.
+        room = min(len(_checks.cores()), int(_checks.available_bytes() / bytes_per_run))
+        return len(devices), max(1, min(room, count) // len(devices))
+    memory = devices[0].memory_stats()
+    free = memory["bytes_limit"] - memory["bytes_in_use"]
     if bytes_per_run > free:
         raise TooLargeError(
-            f"This training needs {bytes_per_run / 1e9:.1f} GB on {device}. {remedy}"
+            f"This training needs {bytes_per_run / 1e9:.1f} GB, and {devices[0]} has "
+            f"{free / 1e9:.1f} GB free. {remedy}"
         )
-    return max(1, int(free / 2 / bytes_per_run))
+    per_device = min(max(1, int(free / 2 / bytes_per_run)), -(-count // len(devices)))
+    return per_device * len(devices), 1
 
 
-def in_chunks(work: Callable[[Any], Any], runs: Any, bytes_per_run: float) -> Any:
-    """`work` on equal chunks of the runs that the devices divide; the results joined in NumPy."""
+def each_run(work: Callable[[Any], Any], runs: Any, numbers_per_run: int, dtype: str) -> list[Any]:
+    """The result of each run, in NumPy, from `work` on equal chunks that the devices divide."""
+    _checks.choice("dtype", dtype, ("float32", "float64"))
     count = len(jax.tree.leaves(runs)[0])
-    devices = min(len(_devices()), count)
-    size = devices * min(_runs_per_device(bytes_per_run), -(-count // devices))
-    pieces = []
-    for start in _progress.track(range(0, count, size), "runs"):
+    with _precision.training(dtype):
+        size, threads = _plan(count, numbers_per_run * np.dtype(dtype).itemsize)
+
+    def run_chunk(start: int) -> list[Any]:
         chosen = np.minimum(np.arange(start, start + size), count - 1)  # the last run fills up
-        pieces.append(jax.device_get(work(jax.tree.map(lambda a, i=chosen: a[i], runs))))
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *pieces)
+        with _precision.training(dtype):
+            results = jax.device_get(work(jax.tree.map(itemgetter(chosen), runs)))
+        return [jax.tree.map(itemgetter(i), results) for i in range(min(size, count - start))]
+
+    if count == size:
+        return run_chunk(0)
+    results: list[Any] = []
+    with _progress.bar("runs", count) as progress, ThreadPoolExecutor(threads) as pool:
+        starts = range(0, count, size)
+        contexts = [copy_context() for _ in starts]  # so that the threads know of this bar
+        for chunk in pool.map(
+            lambda context, start: context.run(run_chunk, start), contexts, starts
+        ):
+            results += chunk
+            progress.update(len(chunk))
+    return results

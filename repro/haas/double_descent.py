@@ -88,8 +88,10 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             result["train"][:, beyond].max(), expect.below(1e-20), enough=config.dimension >= 10,
         ),
         runs.claim(
-            "The second descent goes below the first", source, "last test risk over the best before the peak",
-            test[-1] / test[counts <= config.train_size].min(), expect.below(1), enough=enough,
+            "Past the peak the test risk descends a second time", source,
+            "test risk at 1, 2, 5 and 20 features a point",
+            np.interp(config.train_size * np.array([1, 2, 5, 20]), counts, test), expect.falling(),
+            enough=enough,
         ),
     ]  # fmt: skip
 

@@ -1,5 +1,6 @@
 """The risk of spiky-smooth interpolation on the sphere, over the spike's width and height."""
 
+import warnings
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from repro import _progress, data, kernels, regression, runs
 from repro._checks import Floats
+from repro.errors import AccuracyWarning
 from repro.runs import expect
 
 
@@ -34,6 +36,13 @@ def _target(x: Floats) -> Floats:
     return np.abs(x[:, 0]) + x[:, 1] ** 2 + np.sin(2 * np.pi * x[:, 2]) + x.prod(1)
 
 
+def _risk(kernel: "kernels.Kernel", x: Floats, y: Floats, test: Floats) -> Floats:
+    with warnings.catch_warnings():
+        # Wide Gaussian spikes leave five digits, where the risk is in the thousands.
+        warnings.filterwarnings("ignore", "The Gram matrix is nearly singular", AccuracyWarning)
+        return regression.excess_risk(regression.interpolate(kernel, x, y), _target, points=test)
+
+
 def compute(config: Config) -> runs.Result[Config]:
     rng = np.random.default_rng(config.seed)
     x, test = data.sphere(rng, config.train_size, 3), data.sphere(rng, config.test_size, 3)
@@ -43,12 +52,9 @@ def compute(config: Config) -> runs.Result[Config]:
         family = getattr(kernels, name)
         smooth = family(config.smooth_bandwidth)
         risks = [
-            regression.excess_risk(
-                regression.interpolate(kernels.SpikySmooth(smooth, family(gamma), rho), x, y),
-                _target, points=test,
-            )
+            _risk(kernels.SpikySmooth(smooth, family(gamma), rho), x, y, test)
             for rho, gamma in _progress.track(product(config.rhos, config.gammas), name)
-        ]  # fmt: skip
+        ]
         arrays[name] = np.reshape(risks, (len(config.rhos), -1))
         ridge = regression.ridge(smooth, x, y, config.rhos)
         arrays[f"{name}_ridge"] = regression.excess_risk(ridge, _target, points=test)

@@ -1,7 +1,6 @@
 """Overfitted wide networks and the NTK interpolant are nearly piecewise linear."""
 
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -58,23 +57,24 @@ def compute(config: Config) -> runs.Result[Config]:
     generators = [
         np.random.default_rng([config.seed, draw]) for draw in range(config.network_draws)
     ]
-    draws = [(_task.noisy(rng, x, config.noise), int(rng.integers(2**31))) for rng in generators]
-    functions = [
+    y = np.array([_task.noisy(rng, x, config.noise) for rng in generators])
+    seeds, inputs = [int(rng.integers(2**31)) for rng in generators], [x[:, None]] * len(y)
+    trained = [
         networks.train_flow(
             networks.MirroredNetwork(m),
-            x,
+            inputs,
             y,
             config.max_time,
-            seed=seed,
+            seed=seeds,
             until_loss=config.until_loss,
-        )(grid)
-        for m, (y, seed) in _progress.track(product(config.widths, draws), "networks")
+        )
+        for m in _progress.track(config.widths, "widths")
     ]
     return runs.Result(config, {
-        "x": x, "y": [y for y, _ in draws], "grid": grid,
-        "networks": np.reshape(functions, (len(config.widths), len(draws), -1)),
-        "ntk": regression.interpolate(ntk, x, draws[0][0])(grid),
-        "gaussian": regression.interpolate(gaussian, x, draws[0][0])(grid),
+        "x": x, "y": y, "grid": grid,
+        "networks": [[run(grid)[:, 0] for run in of_width] for of_width in trained],
+        "ntk": regression.interpolate(ntk, x, y[0])(grid),
+        "gaussian": regression.interpolate(gaussian, x, y[0])(grid),
         "ntk_gaps": np.transpose([_gaps(ntk, n, config) for n in config.sizes]),
         "gaussian_gaps": np.transpose([_gaps(gaussian, n, config) for n in _GAUSSIAN_SIZES]),
     })  # fmt: skip

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from repro import _progress, data, networks, runs
+from repro import data, networks, runs
 from repro.lai import _gaps
 from repro.runs import COLOURS, expect
 
@@ -34,30 +34,33 @@ PRESETS = {
 }
 
 _CLASSES = 8
-_LOSSES = {"squared": "(a) squared loss", "cross_entropy": "(b) cross-entropy"}
+_LOSSES: dict[Any, str] = {"squared": "(a) squared loss", "cross_entropy": "(b) cross-entropy"}
 
 
-def _train(config: Config, loss: str, p: float, draw: int, **options: Any) -> np.ndarray:
-    """Rows of time, loss, label error and test error, until a little after t_label."""
+def _draw(config: Config, p: float, draw: int) -> tuple[Any, ...]:
     rng = np.random.default_rng([config.seed, draw])
     x, labels = data.cube_octants(rng, config.train_size)
     x_test, test_labels = data.cube_octants(rng, config.test_size)
     one_hot = np.eye(_CLASSES)[data.corrupt_labels(rng, labels, p, _CLASSES)]
-    history = networks.train_flow(
-        networks.MirroredNetwork(config.width, _CLASSES), x, one_hot, config.max_time, loss=loss,
-        seed=int(rng.integers(2**31)), probe=x_test, until_label_error=0, overshoot=1.5, **options,
-    )  # fmt: skip
-    test_error = (history.probe.argmax(-1) != test_labels).mean(1)
-    test_error[0] = 1  # all outputs are 0, which names no class
-    return np.stack([history.times, history.loss, history.label_error, test_error])
+    return x, one_hot, x_test, test_labels, rng.integers(2**31)
 
 
 def compute(config: Config) -> runs.Result[Config]:
-    cases = product(_LOSSES, enumerate(config.corruptions), range(config.draws))
-    return runs.Result(config, {
-        f"{loss}_{index}_{draw}": _train(config, loss, p, draw)
-        for loss, (index, p), draw in _progress.track(cases, "networks")
-    })  # fmt: skip
+    """For each loss, p and draw: rows of time, loss, label error and test error."""
+    cases = list(product(range(len(config.corruptions)), range(config.draws)))
+    draws = [_draw(config, config.corruptions[index], draw) for index, draw in cases]
+    x, y, x_test, test_labels, seeds = zip(*draws, strict=True)
+    network, arrays = networks.MirroredNetwork(config.width, _CLASSES), {}
+    for loss in _LOSSES:
+        histories = networks.train_flow(
+            network, x, y, config.max_time, seed=seeds, loss=loss, probe=x_test,
+            until_label_error=0, overshoot=1.5,
+        )  # fmt: skip
+        for (index, draw), run, labels in zip(cases, histories, test_labels, strict=True):
+            test_error = (run.probe.argmax(-1) != labels).mean(1)
+            test_error[0] = 1  # all outputs are 0, which names no class
+            arrays[f"{loss}_{index}_{draw}"] = [run.times, run.loss, run.label_error, test_error]
+    return runs.Result(config, arrays)
 
 
 def _gaps_of(curves: np.ndarray) -> _gaps.Gaps:

@@ -240,10 +240,12 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             "largest C needed, against the 7π that Theorem 2.2 implies",
             (result["settling_times"] / (n**2 * np.log(n))).max(), expect.below(7 * np.pi),
         ),
+        # The theorem bounds the risk from above. Equality needs more width as n grows: once
+        # kinks move further than the data's spacing, a network smooths more than its NTK.
         runs.claim(
-            "Stopped early, wide networks have the NTK's risk", "Theorems 3.1, 4.1",
+            "Stopped early, wide networks have no more risk than the NTK", "Theorem 4.1",
             "ratio of mean risks for each n", trained / result["stopped"].mean(0)[: len(trained)],
-            expect.near(1, 0.2), enough=config.width >= 10_000,
+            expect.below(1.2), enough=config.width >= 10_000 and config.draws >= 10,
         ),
     ]  # fmt: skip
 

@@ -34,12 +34,12 @@ class History:
 
     network: nn.Module
     dimension: int
+    params: Any
+    gradients: int
     times: Floats
     loss: Floats
     label_error: Floats
     probe: Floats
-    params: Any
-    gradients: int
     path: Any = None
 
     def __repr__(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -12,8 +12,8 @@ import optax
 from jaxtyping import Array
 from numpy.typing import ArrayLike
 
-from repro import _batch, _checks, _precision, _progress
-from repro.errors import DivergenceError, InputError
+from repro import _batch, _checks, _progress
+from repro.errors import DivergenceError
 from repro.networks import _task
 from repro.networks._history import History
 from repro.networks._task import Loss, Task
@@ -93,40 +93,7 @@ def _train(setup: _Setup, recorded: np.ndarray, given: tuple[np.ndarray, Task]) 
     return runs.params, runs.records
 
 
-def _tasks(x: Any, y: Any, probe: ArrayLike | None, loss: str, runs: int) -> Task:
-    """One task for each run, stacked."""
-    if np.ndim(x) < 3:
-        task = Task.of(x, y, probe, loss)
-        return jax.tree.map(lambda a: np.broadcast_to(a, (runs, *a.shape)), task)
-    if not len(x) == len(y) == runs:
-        raise InputError(f"x holds {len(x)} data sets and y {len(y)}, for {runs} seeds.")
-    tasks = [Task.of(*pair, probe, loss) for pair in zip(x, y, strict=True)]
-    return jax.tree.map(lambda *parts: np.stack(parts), *tasks)
-
-
-@overload
 def train_sgd(
-    network: nn.Module,
-    x: ArrayLike,
-    y: ArrayLike,
-    epochs: ArrayLike,
-    optimiser: Any,
-    *,
-    seed: int = 0,
-    **options: Any,
-) -> History: ...
-@overload
-def train_sgd(
-    network: nn.Module,
-    x: ArrayLike,
-    y: ArrayLike,
-    epochs: ArrayLike,
-    optimiser: Any,
-    *,
-    seed: Sequence[int],
-    **options: Any,
-) -> list[History]: ...
-def train_sgd(  # type: ignore[misc]
     network: nn.Module,
     x: ArrayLike,
     y: ArrayLike,
@@ -138,38 +105,29 @@ def train_sgd(  # type: ignore[misc]
     loss: Loss = "squared",
     probe: ArrayLike | None = None,
     dtype: Literal["float32", "float64"] = "float32",
-) -> History | list[History]:
+) -> Any:
     """Train on reshuffled batches, with a learning rate or any Optax `optimiser`.
 
     The loss is that of `train_flow`, with its ½: a rate on (y − f)² is doubled here. Curves are
-    recorded at 0 and about ten epochs a decade; if `epochs` is a list, at 0 and those. A list
-    of seeds gives a list of histories; then x (seeds, n, d) and y may hold a data set for each.
+    recorded at 0 and about ten epochs a decade; if `epochs` is a list, at 0 and those. Seeds,
+    data sets and the result are as in `train_flow`.
     """
-    seeds = _task.seeds_of(seed)
-    tasks = _tasks(x, y, probe, loss, len(seeds))
+    seeds, tasks = _task.runs_of(seed, x, y, probe, loss)
     wanted = [_checks.count("epochs", epoch, minimum=0) for epoch in np.ravel(epochs)]
     if np.ndim(epochs) == 0 and wanted[0]:
         wanted += np.round(10 ** np.arange(0, np.log10(wanted[0]), 0.1)).tolist()
     recorded = np.union1d([0], wanted).astype(np.int32)
     if not isinstance(optimiser, optax.GradientTransformation):
         optimiser = _plain_sgd(float(_checks.positive("The learning rate", optimiser)))
-    _checks.choice("dtype", dtype, ("float32", "float64"))
     setup = _Setup(network, loss, optimiser, _checks.count("batch_size", batch_size))
-    task = jax.tree.map(lambda a: a[0], tasks)
-    with _precision.training(dtype):
-        size = _task.bytes_per_run(network, task._replace(x=task.x[:batch_size]), len(recorded), 8)
-        results = _batch.in_chunks(partial(_train, setup, recorded), (seeds, tasks), size)
-    steps, histories = int(recorded[-1]) * -(-len(task.x) // batch_size), []
-    for index in range(len(seeds)):
-        params, curves = jax.tree.map(lambda a, i=index: a[i], results)
-        histories.append(
-            History(
-                network,
-                task.x.shape[1],
-                recorded.astype(float),
-                params=params,
-                gradients=steps,
-                **curves,
-            )
-        )
+    size = _task.numbers_per_run(
+        network, tasks._replace(x=tasks.x[:, :batch_size]), len(recorded), 8
+    )
+    results = _batch.each_run(partial(_train, setup, recorded), (seeds, tasks), size, dtype)
+    _, n, dimension = tasks.x.shape
+    steps = int(recorded[-1]) * -(-n // batch_size)
+    histories = [
+        History(network, dimension, params, steps, recorded.astype(float), **curves)
+        for params, curves in results
+    ]
     return histories if np.ndim(seed) else histories[0]

@@ -85,17 +85,30 @@ def measure(network: nn.Module, loss: str, params: Any, task: Task) -> dict[str,
     }
 
 
-def seeds_of(seed: ArrayLike) -> np.ndarray:
+def runs_of(seed: ArrayLike, x: Any, y: Any, probe: Any, loss: str) -> tuple[np.ndarray, Task]:
+    """The seeds, and a task for each, stacked."""
     seeds = np.ravel(seed)
     if np.ndim(seed) > 1 or seeds.dtype.kind not in "iu" or ((seeds < 0) | (seeds >= 2**32)).any():
         raise InputError(f"seed must be a whole number in [0, 2³²), or a list of them; got {seed}.")
-    return seeds.astype(np.uint32)
+    seeds, x = seeds.astype(np.uint32), _checks.numbers("x", x)
+    if x.ndim < 3:
+        task = Task.of(x, y, probe, loss)
+        return seeds, jax.tree.map(lambda a: np.broadcast_to(a, (len(seeds), *a.shape)), task)
+    probes = probe if np.ndim(probe) == 3 else [probe] * len(seeds)
+    if not len(x) == len(y) == len(probes) == len(seeds):
+        raise InputError(
+            f"With {len(seeds)} seeds, x of shape {x.shape}, y and probe must each hold "
+            f"{len(seeds)} data sets. One data set is (n, d)."
+        )
+    tasks = [Task.of(*parts, loss) for parts in zip(x, y, probes, strict=True)]
+    return seeds, jax.tree.map(lambda *parts: np.stack(parts), *tasks)
 
 
-def bytes_per_run(network: nn.Module, task: Task, records: int, param_copies: int) -> float:
-    """A generous estimate: hidden layers, working copies of the parameters, and the records."""
-    shapes = jax.eval_shape(network.init, jax.random.key(0), task.x[:1])
+def numbers_per_run(network: nn.Module, tasks: Task, records: int, param_copies: int) -> int:
+    """A generous count: hidden layers, working copies of the parameters, and the records."""
+    shapes = jax.eval_shape(network.init, jax.random.key(0), tasks.x[0, :1])
     parameters = sum(leaf.size for leaf in jax.tree.leaves(shapes))
-    hidden = 4 * len(task.x) * getattr(network, "width", 1)
-    recorded = 2 * records * len(task.probe) * task.y.shape[1]
-    return jnp.result_type(float).itemsize * (hidden + param_copies * parameters + recorded)
+    hidden = 4 * tasks.x.shape[1] * getattr(network, "width", 1)
+    return (
+        hidden + param_copies * parameters + 2 * records * tasks.probe.shape[1] * tasks.y.shape[2]
+    )

@@ -8,6 +8,7 @@ accelerator, so all of it runs on the host.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -27,7 +28,7 @@ _PREDICTION_BLOCK = 2**16
 def _slices(terms: Sequence[Term]) -> list[slice]:
     """Where each term's state lies in the joint one."""
     ends = np.cumsum([0, *(len(term.start()) for term in terms)]).tolist()
-    return [slice(a, b) for a, b in zip(ends, ends[1:], strict=False)]
+    return [slice(a, b) for a, b in pairwise(ends)]
 
 
 class _Chain:

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# uv comes from pip into the environment itself, and installs the rest many times faster.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: figures test lint notebooks bench accelerator test-slurm
+
+figures: $(VENV)/installed  ## every figure at the laptop preset; DATA= names a local CIFAR-10
+	$(BIN)/python -m repro run all $(if $(DATA),--data $(DATA))
+
+test: $(VENV)/installed
+	$(BIN)/python -m pytest --numprocesses auto -m "not notebook and not slurm"
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+notebooks: $(VENV)/installed  ## executes them; WRITE=1 stores the new outputs
+	WRITE_NOTEBOOKS=$(WRITE) $(BIN)/python -m pytest --numprocesses auto -m notebook
+
+test-slurm: $(VENV)/installed  ## against a Slurm on loopback; needs root, slurm-wlm and munge
+	tools/with-local-slurm $(BIN)/python -m pytest -m slurm
+
+bench: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet -e ".[bench]"
+	$(BIN)/python -m benchmarks
+
+accelerator: $(VENV)/installed  ## EXTRA=cuda or tpu; checks and benchmarks on the device
+	$(INSTALL) -e ".[$(or $(EXTRA),cuda)]"
+	$(BIN)/python -m benchmarks.accelerator
+
+$(VENV)/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"repro needs Python 3.11 or newer: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+	$(INSTALL) -e ".[test]"
+	$(INSTALL) --no-deps neural-tangents==0.6.5
+	touch $@
