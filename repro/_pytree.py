@@ -1,11 +1,11 @@
-"""Immutable objects whose numbers JAX can trace: the base of kernels and activations."""
+"""Immutable objects whose numbers JAX can trace: the base of the kernels."""
 
 import dataclasses
 from typing import Any, dataclass_transform
 
 import jax
 
-from repro import _checks
+from repro import _checks, _public
 from repro.errors import InputError
 
 
@@ -33,6 +33,9 @@ class Pytree:
             return node
 
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: _public.storable(value) for name, value in vars(self).items()}
 
     def _require_positive(self, name: str, *, or_zero: bool = False) -> None:
         value, label = getattr(self, name), f"The {name} of {type(self).__name__}"

@@ -1,6 +1,8 @@
 """The closed forms that the spike series approach, and the activation of the experiment."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import get_args
 
 import jax
@@ -12,27 +14,32 @@ from jaxtyping import Array
 from repro import _checks, _precision
 from repro.activations._convert import Kind
 
-# sin(2πr)/r as a polynomial in r² on |r| ≤ ½, lowest power first.
-_SINE = (
-    np.polynomial.Chebyshev.interpolate(lambda s: 2 * np.pi * np.sinc(2 * s**0.5), 5, [0, 0.25])
-    .convert(kind=np.polynomial.Polynomial)
-    .coef.tolist()
-)
+
+def _polynomial(function: Callable, degree: int) -> list[float]:
+    """function(r) as a polynomial in r² on |r| ≤ ½, highest power first."""
+    fitted = np.polynomial.Chebyshev.interpolate(lambda s: function(s**0.5), degree, [0, 0.25])
+    return fitted.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
+
+
+_SINE_OVER_R = _polynomial(lambda r: np.sin(2 * np.pi * r) / r, 5)
+_COSINE = _polynomial(lambda r: np.cos(2 * np.pi * r), 6)
+
+
+def _sine_and_cosine(turns: Array) -> tuple[Array, Array]:
+    if turns.dtype != jnp.float32:
+        return jnp.sin(2 * jnp.pi * turns), jnp.cos(2 * jnp.pi * turns)
+    r = turns - jnp.floor(turns + 0.5)
+    odd, even = (reduce(lambda total, c: total * r**2 + c, p) for p in (_SINE_OVER_R, _COSINE))
+    return odd * r, even  # type: ignore[return-value]
 
 
 @jax.custom_jvp
 def sine_of_turns(turns: Array) -> Array:
     """sin(2π·turns). In float32 it is a polynomial, within 1e-6, that a CPU can vectorise."""
-    if turns.dtype != jnp.float32:
-        return jnp.sin(2 * jnp.pi * turns)
-    rest = turns - jnp.floor(turns + 0.5)
-    total = jnp.full_like(rest, _SINE[-1])
-    for coefficient in _SINE[-2::-1]:
-        total = total * rest**2 + coefficient
-    return total * rest
+    return _sine_and_cosine(turns)[0]
 
 
-sine_of_turns.defjvps(lambda move, _, turns: 2 * jnp.pi * sine_of_turns(turns + 0.25) * move)
+sine_of_turns.defjvps(lambda move, _, turns: 2 * jnp.pi * _sine_and_cosine(turns)[1] * move)
 
 
 @dataclass(frozen=True)

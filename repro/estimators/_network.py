@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from repro import _checks, networks, regression
+from repro import _checks, _public, networks, regression
 from repro._checks import Floats
 from repro._scalings import ScalingName
 from repro.errors import InputError
@@ -34,6 +34,9 @@ class _WideNetwork(BaseEstimator):
     t: float
     scaling: ScalingName
     random_state: Any
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"activation": _public.storable(self.activation)}
 
     def _network(self, outputs: int) -> networks.MirroredNetwork:
         activation = self.activation
@@ -82,6 +85,7 @@ class _WideNetwork(BaseEstimator):
         check_is_fitted(self)
         limit, kernel = copy.copy(self), self._network(1).limit_ntk()
         flow: Any = regression.gradient_flow if self._loss == "squared" else cross_entropy_flow
+        limit.activation = self.activation
         limit._function = flow(kernel, *self._data, self.t_)
         del limit.history_
         return limit

@@ -26,7 +26,10 @@ class DotProduct(Kernel):
             object.__setattr__(self, "coefficients", checked.ravel())
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return jnp.polyval(jnp.asarray(self.coefficients)[::-1], x1 @ x2.T)
+        t = x1 @ x2.T
+        return jax.lax.scan(
+            lambda total, b: (total * t + b, None), 0 * t, self.coefficients, reverse=True
+        )[0]
 
 
 def _expected_product(function: Callable, std1: Array, std2: Array, correlation: Gram) -> Gram:
@@ -50,7 +53,7 @@ def _expected_product(function: Callable, std1: Array, std2: Array, correlation:
     def horner(total: Gram, pair: tuple[Array, Array]) -> tuple[Gram, None]:
         return total * correlation + jnp.outer(*pair), None
 
-    return jax.lax.scan(horner, tail, (head1, head2), reverse=True, unroll=16)[0]
+    return jax.lax.scan(horner, tail, (head1, head2), reverse=True, unroll=8)[0]
 
 
 class ActivationNTK(Kernel):

@@ -65,7 +65,9 @@ class _Landscape:
 
         return ravel_pytree(jax.grad(loss)(self.params(position)))[0]
 
-    def power_iteration(self, position: Array, direction: Array, steps: int) -> tuple[Array, Array]:
+    def power_iteration(
+        self, position: Array, direction: Array, steps: Array
+    ) -> tuple[Array, Array]:
         """The Hessian's leading eigenvector and the size of its eigenvalue."""
 
         def iterate(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -81,27 +83,17 @@ class _Landscape:
         return record | {"path": params if self.setup.keep_path else None}
 
 
-def _begin(setup: Setup, given: tuple[Array, Task], plan: Plan) -> _Run:
-    seed, task = given
-    start = setup.network.init(jax.random.key(seed), task.x[:1])
+def _begin(setup: Setup, given: tuple[Any, Task], plan: Plan) -> _Run:
+    start, task = given
     land, zero = _Landscape(setup, start, task), jnp.zeros(())
     position = jnp.zeros_like(land.origin)
-    noise = jax.random.normal(jax.random.key(0), position.shape, position.dtype)
-    direction, curvature = land.power_iteration(position, noise, 12)
-    point = Point(position, land.gradient(position), 0.1 / curvature, jnp.int32(1 + 2 * 12))
+    # Irregular, so that it meets the leading eigenvector whatever the network's symmetries.
+    direction = jnp.sin(jnp.arange(len(position), dtype=position.dtype) ** 1.5)
+    point = Point(position, land.gradient(position), zero + jnp.inf, jnp.int32(1))
     shapes = jax.eval_shape(land.record, position)
     records = jax.tree.map(lambda a: jnp.zeros((len(plan.times), *a.shape), a.dtype), shapes)
     return _Run(
-        task,
-        start,
-        point,
-        direction,
-        curvature,
-        jnp.int32(0),
-        zero,
-        zero + jnp.inf,
-        zero > 0,
-        records,
+        task, start, point, direction, zero, jnp.int32(0), zero, zero + jnp.inf, zero > 0, records
     )
 
 
@@ -128,15 +120,18 @@ def _advance(setup: Setup, run: _Run, plan: Plan) -> _Run:
         reached = (new["loss"] <= plan.until_loss * first_loss) & (
             new["label_error"] <= plan.until_label_error
         )
-        direction, curvature = land.power_iteration(run.point.position, run.direction, 1)
+        iterations = jnp.where(run.index == 0, jnp.int32(12), 1)  # later ones start warm
+        direction, curvature = land.power_iteration(run.point.position, run.direction, iterations)
         return run._replace(
-            point=run.point._replace(gradients=run.point.gradients + 2),
+            point=run.point._replace(gradients=run.point.gradients + 2 * iterations),
             direction=direction,
             curvature=curvature,
             index=run.index + 1,
             left=plan.times.at[run.index + 1].get(mode="clip") - time,
             horizon=jnp.minimum(run.horizon, jnp.where(reached, plan.overshoot * time, jnp.inf)),
-            failed=~(new["loss"] <= 10 * first_loss + 1e-8),  # true flow never raises the loss
+            # True flow never raises the loss.
+            failed=~(new["loss"] <= 10 * first_loss + 1e-8)
+            | ((run.index == 0) & ~(curvature * plan.times[-1] <= _STIFFEST)),
             records=records,
         )
 
@@ -162,18 +157,21 @@ def _finish(setup: Setup, run: _Run) -> dict[str, Any]:
 def integrate(setup: Setup, plan: Plan, given: tuple[np.ndarray, Task]) -> dict[str, Any]:
     """The last parameters and the records of a batch of runs, given by their seeds and tasks."""
     plan = plan._replace(times=plan.times.astype(jnp.result_type(float)))
-    runs = _batch.over_runs(_begin, setup, given, plan)
-    curvature, end = float(np.max(runs.curvature)), float(plan.times[-1])
-    if not curvature * end <= _STIFFEST:
-        raise InputError(
-            f"The loss has curvature {curvature:.2g}, so flow to t = {end:g} would take too many "
-            "steps. Standardise x and y, or lower t."
-        )
+    seeds, tasks = given
+    starts = _batch.over_runs(_task.initial_params, setup.network, seeds, tasks.x[0, :1])
+    runs = _batch.over_runs(_begin, setup, (starts, tasks), plan)
     with _progress.bar("flow", len(plan.times), unit="record") as progress:
         while True:
             runs = _batch.over_runs(_advance, setup, runs, plan)
             index, horizon, failed = jax.device_get((runs.index, runs.horizon, runs.failed))
             last = plan.times[np.maximum(index - 1, 0)]
+            if (failed & (index <= 1)).any() and not np.max(runs.curvature) * plan.times[
+                -1
+            ] <= _STIFFEST:
+                raise InputError(
+                    f"The loss has curvature {np.max(runs.curvature):.2g}, so flow to t = "
+                    f"{plan.times[-1]:g} would take too many steps. Standardise x and y, or lower t."
+                )
             if failed.any():
                 raise DivergenceError(
                     f"Training diverged near t = {last[failed.argmax()]:.3g}. Take shorter "

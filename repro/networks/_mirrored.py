@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from repro import _checks
+from repro import _checks, _public
 from repro._scalings import ScalingName, scaling_of
 from repro.activations._sine import SpikyRelu
 from repro.errors import InputError
@@ -57,6 +57,11 @@ class MirroredNetwork(nn.Module):
         scaling_of(self.scaling, 1)
         super().__post_init__()
 
+    def __reduce__(self) -> tuple:
+        # Only the settings, so that a stored network does not depend on Flax's internals.
+        activation = _public.storable(self.activation)
+        return type(self), (self.width, self.outputs, activation, self.scaling)
+
     @nn.compact
     def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n outputs"]:
         scaling, m = scaling_of(self.scaling, x.shape[-1]), self.width
@@ -99,7 +104,7 @@ class MirroredNetwork(nn.Module):
     @nn.nowrap
     def limit_ntk(self) -> Kernel:
         """The kernel that `empirical_ntk` tends to as the width grows."""
-        if self.activation is jax.nn.relu:
+        if _public.storable(self.activation) == ("jax.nn", "relu"):
             return ReluNTK() if self.scaling == "lai" else SpikyReluNTK(1.0, 0.0, self.scaling)
         if isinstance(self.activation, SpikyRelu):
             return SpikyReluNTK(self.activation.gamma, self.activation.rho, self.scaling)

@@ -37,12 +37,11 @@ class _Run(NamedTuple):
     records: dict[str, Array]
 
 
-def _begin(setup: _Setup, given: tuple[Array, Task], recorded: Array) -> _Run:
-    key, task = jax.random.key(given[0]), given[1]
-    params = setup.network.init(key, task.x[:1])
+def _begin(setup: _Setup, given: tuple[Array, Any, Task], recorded: Array) -> _Run:
+    seed, params, task = given
     first = _task.measure(setup.network, setup.loss, params, task)
     records = jax.tree.map(lambda a: jnp.broadcast_to(a, (len(recorded), *a.shape)), first)
-    return _Run(task, key, params, setup.optimiser.init(params), records)
+    return _Run(task, jax.random.key(seed), params, setup.optimiser.init(params), records)
 
 
 def _advance(setup: _Setup, run: _Run, recorded: Array, first: Array, last: Array) -> _Run:
@@ -75,8 +74,10 @@ def _advance(setup: _Setup, run: _Run, recorded: Array, first: Array, last: Arra
 
 
 def _train(setup: _Setup, recorded: np.ndarray, given: tuple[np.ndarray, Task]) -> tuple:
-    runs, epochs = _batch.over_runs(_begin, setup, given, recorded), int(recorded[-1])
-    stride = max(1, _SAMPLES_PER_CALL // given[1].x.shape[1])
+    (seeds, tasks), epochs = given, int(recorded[-1])
+    starts = _batch.over_runs(_task.initial_params, setup.network, seeds, tasks.x[0, :1])
+    runs = _batch.over_runs(_begin, setup, (seeds, starts, tasks), recorded)
+    stride = max(1, _SAMPLES_PER_CALL // tasks.x.shape[1])
     with _progress.bar("SGD", epochs, unit="epoch") as progress:
         for first in range(0, epochs, stride):
             last = min(first + stride, epochs)

@@ -65,6 +65,11 @@ def label_error(loss: str, outputs: Array, y: Array) -> Array:
     return jnp.mean(margins <= _MARGIN, dtype=outputs.dtype)
 
 
+def initial_params(network: nn.Module, seed: Array, one_input: Array) -> Any:
+    """Compiled apart from training: random numbers compile slowly, and these do not depend on n."""
+    return network.init(jax.random.key(seed), one_input)
+
+
 def predict(network: nn.Module, params: Any, x: Array) -> Array:
     """f(x), a block of rows at a time, so that the hidden layer stays small."""
     rows = max(1, 2**20 // getattr(network, "width", 1))

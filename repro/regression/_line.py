@@ -10,6 +10,7 @@ accelerator, so all of it runs on the host.
 from collections.abc import Sequence
 from itertools import pairwise
 
+import jax
 import numpy as np
 from scipy.linalg import block_diag
 
@@ -137,7 +138,7 @@ class LineSolution:
         self.coefficients = np.zeros((n, len(filters), outputs))
         states, costates = np.zeros((2, n + 1, rank, len(filters), outputs))
         chain = _Chain(problem, terms)
-        with _precision.float64(host=True):
+        with _precision.float64(host=True), jax.numpy_rank_promotion("allow"):
             for i, filter in _progress.track(enumerate(filters), "path"):
                 if filter.strength > 1e-100:  # weaker fits are 0 to all purposes, and overflow
                     states[:n, :, i], costates[:, :, i], self.coefficients[:, i] = chain.solve(

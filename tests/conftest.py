@@ -1,0 +1,73 @@
+import os
+import subprocess
+import sys
+import tempfile
+
+import hypothesis
+import numpy as np
+import pytest
+
+# Tests leave the user's caches alone, and share compiled code among their processes.
+_CACHE = os.environ.setdefault("REPRO_TEST_CACHE", tempfile.mkdtemp(prefix="repro-tests-"))
+os.environ["XDG_CACHE_HOME"] = _CACHE
+os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{_CACHE}/compiled"
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+hypothesis.settings.register_profile(
+    "quick", deadline=None, derandomize=True, max_examples=25, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def x64():
+    import jax
+
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs a real Python process outside the checkout."""
+
+    def run(*arguments, env=None, **options):
+        command = [sys.executable, *map(str, arguments)]
+        environment = os.environ | (env or {})
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, **options
+        )
+
+    return run
+
+
+@pytest.fixture
+def stax():
+    from repro.kernels import neural_tangents
+
+    return neural_tangents().stax
+
+
+@pytest.fixture
+def write_cifar(tmp_path):
+    """Writes random images in CIFAR-10's layout, and returns the folder and the records."""
+
+    def write(per_file):
+        folder = tmp_path / "data" / "cifar-10-batches-bin"
+        folder.mkdir(parents=True)
+        records = np.random.default_rng(1).integers(256, size=(6, per_file, 3073), dtype=np.uint8)
+        records[..., 0] = np.arange(per_file) % 10
+        for name, batch in zip(
+            [*(f"data_batch_{i}" for i in range(1, 6)), "test_batch"], records, strict=True
+        ):
+            (folder / f"{name}.bin").write_bytes(batch.tobytes())
+        return folder, records
+
+    return write

@@ -1,0 +1,89 @@
+import functools
+import http.server
+import shutil
+import threading
+from pathlib import Path
+
+import numpy as np
+import pooch
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from repro import data
+from repro.data import _cifar
+from repro.errors import DataError
+
+
+@pytest.fixture
+def cifar(write_cifar, monkeypatch, tmp_path):
+    """A small stand-in for the archive, served on loopback in place of the official one."""
+    folder, records = write_cifar(10)
+    (tmp_path / "served").mkdir()
+    archive = Path(shutil.make_archive(tmp_path / "served/cifar", "gztar", folder.parent))
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=archive.parent)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(_cifar, "_URL", f"http://127.0.0.1:{server.server_port}/{archive.name}")
+        monkeypatch.setattr(_cifar, "_MD5", pooch.file_hash(str(archive), "md5"))
+        monkeypatch.setattr(_cifar, "_RECORDS_PER_FILE", 10)
+        monkeypatch.setattr(_cifar, "_cache", lambda: tmp_path / "cache")
+        yield folder, archive, records
+        server.shutdown()
+
+
+def test_archive_and_folders_give_the_same_images(cifar):
+    folder, archive, records = cifar
+    for path in (folder, folder.parent, archive):
+        loaded = data.load_cifar10(path)
+        assert loaded.official == (path == archive)
+        assert loaded.train_images.shape == (50, 32, 32, 3)
+        # A record is a label, then the red, green and blue planes, row by row.
+        assert loaded.train_images[13, 2, 5, 1] == records[1, 3, 1 + 1024 + 2 * 32 + 5]
+        assert_array_equal(loaded.test_labels, records[5, :, 0])
+
+
+def test_the_download_is_checked_and_cached(cifar):
+    first = data.load_cifar10()
+    cifar[1].unlink()
+    assert first.official
+    assert data.load_cifar10().fingerprint == first.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"), [("truncated", "wrong checksum"), ("absent", "could not be downloaded")]
+)
+def test_a_bad_download_says_what_to_fetch_and_leaves_nothing(cifar, tmp_path, fault, said):
+    archive = cifar[1]
+    archive.write_bytes(archive.read_bytes()[:5_000])
+    if fault == "absent":
+        archive.unlink()
+    with pytest.raises(DataError, match=f"{said}.*Fetch http.*put it in .*cache.*--data"):
+        data.load_cifar10()
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_damaged_local_data_is_named(cifar):
+    folder, archive, records = cifar
+    archive.write_bytes(archive.read_bytes()[:50_000])
+    with pytest.raises(DataError, match="truncated"):
+        data.load_cifar10(archive)
+    with pytest.raises(DataError, match="does not exist"):
+        data.load_cifar10(folder / "elsewhere")
+    for content, said in ((records[2, :9], "bytes, not"), (records[2, :, ::-1], "ten classes")):
+        (folder / "data_batch_3.bin").write_bytes(content.tobytes())
+        with pytest.raises(DataError, match=said):
+            data.load_cifar10(folder)
+    (folder / "data_batch_3.bin").unlink()
+    with pytest.raises(DataError, match=r"no data_batch_3\.bin"):
+        data.load_cifar10(folder)
+
+
+def test_synthetic_tasks(rng):
+    x, labels = data.cube_octants(rng, 20_000)
+    assert_array_equal(labels, (x > 0.5) @ [1, 2, 4])
+    assert_allclose(
+        (data.corrupt_labels(rng, labels, 0.6, 8) != labels).mean(), 0.6 * 7 / 8, atol=0.015
+    )
+    for points in (data.sphere(rng, 9, 4), data.haas_points()[0]):
+        assert_allclose(np.linalg.norm(points, axis=1), 1, rtol=1e-6)

@@ -1,0 +1,187 @@
+import json
+import logging
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from repro import runs
+from repro.errors import DataError
+from repro.runs import _cli, _store, expect
+
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.fixture
+def repro(monkeypatch, capsys, tmp_path):
+    """`python -m repro …` in this process. Returns the exit status and all that was printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["repro", *map(str, arguments)])
+        monkeypatch.setattr(logging.getLogger("repro"), "handlers", [])
+        try:
+            _cli.commands()
+            status = 0
+        except SystemExit as exit:
+            status = exit.code
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_help_and_list_load_no_heavy_library(python):
+    for arguments, shown in (
+        (["repro", "list"], "lai.fig1 "),
+        (["repro.fig1", "--help"], "--widths"),
+    ):
+        done = python("-X", "importtime", "-m", *arguments)
+        assert shown in done.stdout
+        assert not {"jax", "matplotlib", "scipy"} & {
+            line.split("|")[-1].strip() for line in done.stderr.splitlines()
+        }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["repro", "run", "lai.fg1"], "Did you mean lai.fig1"),
+        (["repro", "rnu"], "rnu"),
+        (["repro.fig1", "--widhts", "3"], "--widths"),
+        (["repro.fig1", "--preset", "huge"], "smoke"),
+        (["repro.fig2", "--width", "-3"], "width must be positive"),
+        (["repro", "verify"], "holds no results"),
+        (["repro", "sweep", "haas.fig2", "--grid", "roh=1"], "rho"),
+    ],
+)
+def test_mistakes_get_a_short_message(python, arguments, said):
+    done = python("-m", *arguments)
+    assert done.returncode != 0
+    assert said in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_run_plot_verify_and_gallery(python, repro, tmp_path):
+    assert (
+        python(
+            "-m", "repro.haas.fig2", "--rho", "0.2", "--seed", "3", "--out", "figures"
+        ).returncode
+        == 0
+    )
+    stored = tmp_path / "figures/haas"
+    assert json.loads((stored / "fig2.json").read_bytes())["config"]["rho"] == 0.2
+    (stored / "fig2.png").unlink()
+    assert repro("plot", "all")[0] == repro("gallery")[0] == repro("verify")[0] == 0
+    assert (stored / "fig2.png").exists()
+    assert "--rho 0.2 --seed 3" in (tmp_path / "figures/README.md").read_text(encoding="utf-8")
+
+    result = runs.load("haas.fig2")
+    result["spiky"][:] *= 2
+    _store.save_arrays(result, stored / "fig2.npz")
+    status, said = repro("verify")
+    assert (status, "| fails |" in said) == (1, True)
+
+    (stored / "fig2.npz").write_bytes((stored / "fig2.npz").read_bytes()[:-50])
+    status, said = repro("verify")
+    assert (status, "is damaged" in said) == (1, True)
+
+
+def test_a_small_run_goes_beside_a_paper_result(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("repro"), "propagate", True)
+    paper = runs.run("haas.fig3_nngp", "paper", tmp_path).config
+    small = runs.run("haas.fig3_nngp", "smoke", tmp_path).config
+    assert "--force" in caplog.text
+    assert runs.load("haas.fig3_nngp", tmp_path).config == paper
+    assert runs.load("haas.fig3_nngp", tmp_path / "smoke").config == small
+    picture = runs.run("haas.fig3_nngp", "smoke", tmp_path, force=True).plot()
+    assert runs.load("haas.fig3_nngp", tmp_path).config == small
+    assert "Reduced" in picture.get_supxlabel()
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    target = tmp_path / "result"
+    target.write_text("old")
+    with pytest.raises(OSError, match="full"), _store.replacing(target) as file:
+        file.write(b"half")
+        raise OSError("full")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_figures_that_share_a_run_reuse_it(tmp_path):
+    owner = runs.load("haas.fig1", Path(__file__).parents[1] / "figures")
+    owner["neurons"][0, 0] = 7  # a mark that a new run would not have
+    _store.save_arrays(owner, _store.path(tmp_path, "haas.fig1", ".npz"))
+    assert runs.run("haas.neurons", "paper", tmp_path)["neurons"][0, 0] == 7
+
+
+def test_run_all_goes_on_without_cifar(repro, monkeypatch, tmp_path):
+    monkeypatch.setattr("repro.runs._registry.names", lambda: ["lai.fig4", "haas.fig2"])
+    status, said = repro("run", "all", "--data", tmp_path / "nowhere")
+    assert status == 0
+    assert "lai.fig4 was not run" in said
+    assert (tmp_path / "figures/haas/fig2.png").exists()
+    assert not (tmp_path / "figures/lai").exists()
+    assert repro("run", "lai.fig4", "--data", tmp_path / "nowhere")[0] == 1
+
+
+def test_claims_hold_fail_or_stay_undecided():
+    def status(measured, expectation, **options):
+        return runs.claim("name", "source", "quantity", measured, expectation, **options).status
+
+    assert status(-1.95, expect.near(-2, 0.1)) == status([3, 2], expect.falling()) == "holds"
+    assert status([0, 2], expect.below(1)) == status(np.nan, expect.above(0)) == "fails"
+    assert status(None, expect.below(1)) == status([1], expect.rising()) == "undecided"
+    assert status(5, expect.below(1), enough=False) == "undecided"
+
+
+def test_the_slopes_interval_covers_the_truth_95_times_in_100(rng):
+    x = np.geomspace(1, 100, 5)
+    fits = np.array([runs.slope(x, x**-0.5 * rng.lognormal(0, 0.2, (8, 5))) for _ in range(400)])
+    assert 0.92 < np.mean(np.abs(fits[:, 0] + 0.5) <= fits[:, 1]) < 0.98
+
+
+def test_figure_4_resumes_after_kill_and_ends_where_an_unbroken_run_does(
+    write_cifar, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("repro.data._cifar._RECORDS_PER_FILE", 20)
+    settings = {
+        "data": str(write_cifar(20)[0]),
+        "corruptions": (0.6,),
+        "max_epochs": 12,
+        "label_tolerance": 0,
+    }
+    script = (
+        "from repro import runs; from repro.data import _cifar; _cifar._RECORDS_PER_FILE = 20;"
+        f"runs.run('lai.fig4', 'smoke', 'out', **{settings})"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:
+        while not list(tmp_path.glob("out/.work/*/*/[2-9]")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(signal.SIGKILL)
+    with pytest.raises(DataError):
+        runs.load("lai.fig4", tmp_path / "out")
+
+    saved, save = [], runs.Checkpoints.save
+    monkeypatch.setattr(
+        runs.Checkpoints, "save", lambda s, step, state: (saved.append(step), save(s, step, state))
+    )
+    resumed = runs.run("lai.fig4", "smoke", tmp_path / "out", **settings)
+    assert saved[0] > 2
+    for name, array in runs.run("lai.fig4", "smoke", **settings).items():
+        assert_array_equal(resumed[name], array)
+
+
+def test_results_and_models_of_format_1_still_open():
+    """The files in released/ were stored by the first release. Never write them anew."""
+    result = runs.load("haas.fig2", RELEASED)
+    assert result.config.rho == 0.1
+    assert {claim.status for claim in result.claims()} == {"holds"}
+    for model, x, predicted in joblib.load(RELEASED / "models.joblib"):
+        assert_allclose(model.predict(x), predicted, rtol=1e-4, atol=1e-5)

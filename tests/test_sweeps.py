@@ -1,0 +1,133 @@
+"""Sweeps, with real processes."""
+
+import csv
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from repro import runs
+from repro.runs import _launch, _sweep
+
+SWEEP = [
+    sys.executable,
+    "-m",
+    "repro",
+    "sweep",
+    "haas.double_descent",
+    "--preset",
+    "smoke",
+    "--device",
+    "cpu",
+    "--workers",
+    "2",
+]
+
+
+def start(tmp_path, *arguments, **options):
+    return subprocess.Popen(
+        [*SWEEP, *arguments], cwd=tmp_path, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def finish(process):
+    said = process.communicate()[1]
+    return process.returncode, said
+
+
+def stored(tmp_path):
+    return {path: path.stat().st_mtime_ns for path in tmp_path.glob("sweeps/*/runs/*/haas/*.npz")}
+
+
+def table(tmp_path):
+    newest = max(tmp_path.glob("sweeps/*/*.csv"), key=lambda path: path.stat().st_mtime_ns)
+    assert newest.with_suffix(".png").exists()
+    with newest.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_two_sweeps_share_a_folder_and_a_changed_config_is_run_anew(tmp_path):
+    both = [start(tmp_path, "--grid", f"noise=0.5,{noise}") for noise in (0.1, 1)]
+    assert [finish(process)[0] for process in both] == [0, 0]
+    before = stored(tmp_path)
+    assert len(before) == 3
+    status, said = finish(start(tmp_path, "--grid", "noise=0.1,0.5,1,2"))
+    assert (status, "4 runs, of which 3 are finished" in said) == (0, True)
+    assert before.items() < stored(tmp_path).items()
+    measured = [float(row["measured"]) for row in table(tmp_path) if row["noise"] == "2.0"]
+    alone = runs.run("haas.double_descent", "smoke", noise=2.0).claims()
+    assert measured[-4:] == pytest.approx(alone[-1].measured)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_the_same_command_resumes(tmp_path, stop):
+    arguments = "--seeds", "0", "1", "2", "3"
+    process = start(
+        tmp_path,
+        *arguments,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while not stored(tmp_path):
+        assert process.poll() is None
+        time.sleep(0.01)
+    os.killpg(process.pid, stop)
+    status, said = finish(process)
+    assert status != 0
+    assert "Traceback" not in said
+    before = stored(tmp_path)
+    assert len(before) < 4
+    assert finish(start(tmp_path, *arguments))[0] == 0
+    assert before.items() < stored(tmp_path).items()
+    assert {row["seed"] for row in table(tmp_path)} == set("0123")
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_no_room_on_disk_and_a_damaged_file_are_made_good(tmp_path):
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000, 1_000))
+
+    status, said = finish(start(tmp_path, preexec_fn=little_room))
+    assert (status, "Traceback" in said, stored(tmp_path)) == (1, False, {})
+    assert finish(start(tmp_path))[0] == 0
+    (result,) = stored(tmp_path)
+    good = table(tmp_path)
+    result.write_bytes(result.read_bytes()[:900])
+    assert finish(start(tmp_path))[0] == 0
+    assert table(tmp_path) == good
+
+
+def test_a_failing_run_leaves_the_rest_and_sets_the_status(tmp_path):
+    status, said = finish(start(tmp_path, "--grid", f"test_size={10**13},50"))
+    assert (status, "failed" in said) == (1, True)
+    statuses = {(row["test_size"], row["status"] == "error") for row in table(tmp_path)}
+    assert statuses == {(str(10**13), True), ("50", False)}
+
+
+def test_jobs_run_through_submitits_local_executor(tmp_path):
+    config = runs._execute.preset_config("haas.double_descent", "smoke", {})
+    jobs = [
+        _sweep.Job("haas.double_descent", "smoke", c, tmp_path)
+        for c in (config, config.changed(test_size=10**13))
+    ]
+    errors = _launch.on_cluster(jobs, None, tmp_path / "logs", {}, cluster="local")
+    assert [bool(error) for error in errors] == [False, True]
+    assert [job.finished() for job in jobs] == [True, False]
+
+
+@pytest.mark.slurm
+def test_a_job_array_on_a_real_slurm_survives_preemption(tmp_path):
+    slow = "--grid", "draws=1500", "--seeds", "0", "1", "2"
+    process = start(tmp_path, *slow, "--slurm", "time=10")
+    while not list(tmp_path.glob("sweeps/*/runs/*/.lock")):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.1)
+    running = subprocess.check_output(["squeue", "-h", "-t", "R", "-o", "%i"], text=True).split()[0]
+    subprocess.run(["scontrol", "requeue", running], check=True)
+    status, said = finish(process)
+    assert status == 0, said
+    assert {row["seed"] for row in table(tmp_path)} == set("012")
