@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
@@ -59,8 +60,19 @@ class Kernel(Pytree):
 
 @jax.jit
 def gram(kernel: Kernel, x1: Points, x2: Points) -> Gram:
+    """The Gram matrix, in blocks of rows whose intermediate arrays stay in cache."""
+    rows = max(256, 2**20 // max(len(x2), 1))
+
+    def fill(index: Array, matrix: Gram) -> Gram:
+        # The last block is moved back to fit, by both of these.
+        block = kernel.evaluate(jax.lax.dynamic_slice_in_dim(x1, index * rows, rows), x2)
+        return jax.lax.dynamic_update_slice_in_dim(matrix, block, index * rows, 0)
+
     with jax.default_matmul_precision("highest"):
-        return kernel.evaluate(x1, x2)
+        if len(x1) <= 2 * rows:
+            return kernel.evaluate(x1, x2)
+        empty = jnp.zeros((len(x1), len(x2)), x1.dtype)
+        return jax.lax.fori_loop(0, -(-len(x1) // rows), fill, empty)
 
 
 def require_kernel(name: str, value: Any) -> None:

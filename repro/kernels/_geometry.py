@@ -1,9 +1,11 @@
 """Distances and angles that keep their digits for nearby points, without (n, n, d) arrays."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from repro.kernels._base import Gram, Points
@@ -30,29 +32,49 @@ def _by_differences(x1: Points, x2: Points) -> Gram:
     return jax.lax.scan(add, zero, (first, second))[0]
 
 
-@jax.custom_jvp
-def squared_distances(x1: Points, x2: Points) -> Gram:
-    """‖x − x'‖² for all pairs, to a small relative error; exactly 0 for equal points."""
-    if x1.shape[1] <= _GROUP or not (len(x1) and len(x2)):
-        return _by_differences(x1, x2)
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _distances(signs: tuple[int, ...], x1: Points, x2: Points) -> list[Gram]:
+    """‖x − sign·x'‖² for each sign."""
+
+    def exact() -> list[Gram]:
+        return [_by_differences(x1, sign * x2) for sign in signs]
+
+    if x1.shape[1] <= _GROUP or not (len(x1) and 0 < len(x2) < 2**24):  # float32 counts so far
+        return exact()
     # In many dimensions a matrix product is far faster, but cancels for close pairs. Usually a
     # point is close to one other at most, itself, and that one pair can be redone exactly.
+    products = x1 @ x2.T
     sizes = (x1**2).sum(1)[:, None] + (x2**2).sum(1)[None, :]
-    rough = sizes - 2 * x1 @ x2.T
-    close = rough <= 0.01 * sizes
-    partner = jnp.where(close, jnp.arange(len(x2), dtype=jnp.int32)[None, :], 0).max(1)
-    mended = jnp.where(close, ((x1 - x2[partner]) ** 2).sum(1)[:, None], rough)
-    crowded = (close.sum(1, dtype=jnp.int32) > 1).any()
-    return jax.lax.cond(crowded, lambda: _by_differences(x1, x2), lambda: mended)
+    close = 2 * (products if signs == (1,) else jnp.abs(products)) >= 0.99 * sizes
+    # Counting and finding them is a matrix product too, which a CPU does faster than a reduction.
+    tally = np.stack([np.ones(len(x2)), np.arange(len(x2))], axis=1).astype(np.float32)
+    counts, partner = jnp.matmul(close.astype(tally.dtype), tally, precision="highest").T
+    partners = x2[partner.astype(jnp.int32)]
+
+    def mended() -> list[Gram]:
+        redone = [((x1 - sign * partners) ** 2).sum(1)[:, None] for sign in signs]
+        rough = [sizes - 2 * sign * products for sign in signs]
+        return [jnp.where(close, *both) for both in zip(redone, rough, strict=True)]
+
+    return jax.lax.cond(counts.max() > 1, exact, mended)
 
 
-@squared_distances.defjvp
-def _distances_jvp(points: tuple[Array, Array], moves: tuple[Array, Array]) -> tuple[Gram, Gram]:
+@_distances.defjvp
+def _distances_jvp(
+    signs: tuple[int, ...], points: tuple[Array, Array], moves: tuple[Array, Array]
+) -> tuple[list[Gram], list[Gram]]:
     # Matrix products, so that the backward pass stores no differences.
-    centre = jax.lax.stop_gradient(points[1][:1].sum(0, keepdims=True))
-    (x1, x2), (d1, d2) = (x - centre for x in points), moves
-    own = (x1 * d1).sum(1)[:, None] + (x2 * d2).sum(1)[None, :]
-    return squared_distances(*points), 2 * (own - d1 @ x2.T - x1 @ d2.T)
+    def change(sign: int) -> Gram:
+        centre = jax.lax.stop_gradient(sign * points[1][:1].sum(0, keepdims=True))
+        x1, x2, d1, d2 = points[0] - centre, sign * points[1] - centre, moves[0], sign * moves[1]
+        return 2 * ((x1 * d1).sum(1)[:, None] + (x2 * d2).sum(1)[None, :] - d1 @ x2.T - x1 @ d2.T)
+
+    return _distances(signs, *points), [change(sign) for sign in signs]
+
+
+def squared_distances(x1: Points, x2: Points) -> Gram:
+    """‖x − x'‖² for all pairs, to a small relative error; exactly 0 for equal points."""
+    return _distances((1,), x1, x2)[0]
 
 
 class Angle(NamedTuple):
@@ -87,7 +109,7 @@ def polar(x: Points) -> tuple[Array, Points]:
 
 
 def angle_between(u1: Points, u2: Points) -> Angle:
-    return angle_from_chords(squared_distances(u1, u2), squared_distances(u1, -u2))
+    return angle_from_chords(*_distances((1, -1), u1, u2))
 
 
 def with_constant(x: Points, constant: Array | float) -> Points:

@@ -5,6 +5,7 @@ Gram matrix be formed without the matrix.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import jax
 import numpy as np
@@ -65,11 +66,28 @@ def diagonal(kernel: Kernel, x: Floats) -> Floats:
     return np.concatenate([upper_gram(kernel, p, np.ones(len(p))).diagonal() for p in parts])
 
 
-def product(kernel: Kernel, x1: Floats, x2: Floats | None, vectors: Floats) -> Floats:
-    """K(x1, x2) @ vectors; without x2, K(x1, x1) @ vectors at half the cost."""
+def product(kernel: Kernel, x1: Floats, x2: Floats, vectors: Floats) -> Floats:
+    """K(x1, x2) @ vectors."""
     total = np.zeros((len(x1), vectors.shape[1]))
     for rows, columns, tile in _blocks(kernel, x1, x2):
         total[rows] += tile @ vectors[columns]
-        if x2 is None and rows != columns:
-            total[columns] += tile.T @ vectors[rows]
     return require_finite(total)
+
+
+class Operator:
+    """K(x, x) to multiply by. Its upper tiles are `stored`, or else computed for each product."""
+
+    def __init__(self, kernel: Kernel, x: Floats, stored: bool) -> None:
+        self._compute = partial(_blocks, kernel, x, None)
+        self._stored = list(self._compute()) if stored else None
+        self.largest_entry = 0.0  # known after the first product
+
+    def __matmul__(self, vectors: Floats) -> Floats:
+        total = np.zeros(vectors.shape)
+        for rows, columns, tile in self._stored or self._compute():
+            total[rows] += tile @ vectors[columns]
+            if rows == columns:
+                self.largest_entry = max(self.largest_entry, tile.diagonal().max())
+            else:
+                total[columns] += tile.T @ vectors[rows]
+        return require_finite(total)

@@ -16,7 +16,7 @@ from repro.regression._problem import Filter, Problem
 
 Solver = Literal["auto", "dense", "lanczos", "line"]
 
-_LANCZOS_FROM = 1_000  # below this many points a dense solve takes a fraction of a second
+_LEAST_BUDGET = 250  # Lanczos vectors; with fewer to spend, the dense solver is quick anyway
 
 
 def solve(problem: Problem, flow: bool, strengths: Floats, solver: Solver) -> Fit:
@@ -33,11 +33,11 @@ def solve(problem: Problem, flow: bool, strengths: Floats, solver: Solver) -> Fi
             'solver="line" takes points on the line and sums of Laplace kernels and one-layer '
             f'ReluNTK with bias; got d = {dimension} and {problem.kernel}. Use solver="auto".'
         )
-    if solver == "lanczos" or (solver == "auto" and n >= _LANCZOS_FROM):
-        # Left to choose, give up once the attempt has cost a part of what the dense solver will.
-        share = 1 if solver == "lanczos" else 12 if _dense.takes_cholesky(filters) else 4
-        if solution := _lanczos.solve(problem, filters, budget=n // share):
-            return Fit(problem, solution, strengths.shape, "lanczos")
+    # Left to choose, Lanczos gives up once it has cost about what the dense solver will.
+    budget = n if solver == "lanczos" else n // (32 if _dense.takes_cholesky(filters) else 4)
+    worth_trying = solver == "lanczos" or (solver == "auto" and budget >= _LEAST_BUDGET)
+    if worth_trying and (solution := _lanczos.solve(problem, filters, budget)):
+        return Fit(problem, solution, strengths.shape, "lanczos")
     return Fit(problem, _dense.solve(problem, filters), strengths.shape, "dense")
 
 
