@@ -81,11 +81,13 @@ def recorded_epochs(config: Config, per_decade: int) -> list[int]:
     return sorted({0, *spaced.astype(int).tolist(), config.epochs})
 
 
-def train(config: Config, network: Any, x: Floats, y: Floats, epochs: list[int], seed: Any) -> Any:
-    probe = on_circle(equispaced(config.test_size))
-    return networks.train_sgd(
-        network, x, y, epochs, 2 * config.learning_rate, seed=seed, probe=probe
-    )
+def train_both(config: Config, x: Floats, y: Floats, epochs: list[int], seed: Any) -> dict[str, Any]:
+    """What `train_sgd` returns for each network."""
+    probe, rate = on_circle(equispaced(config.test_size)), 2 * config.learning_rate
+    return {
+        name: networks.train_sgd(network, x, y, epochs, rate, seed=seed, probe=probe)
+        for name, network in both_networks(config).items()
+    }
 
 
 def errors(history: "networks.History") -> Floats:

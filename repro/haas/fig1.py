@@ -37,7 +37,7 @@ def compute(config: Config) -> runs.Result[Config]:
     epochs, both = _circle.recorded_epochs(config, per_decade=8), _circle.both_networks(config)
     fits = _circle.interpolants(config, x, y)
     fits["limit"] = regression.interpolate(both["spiky"].limit_ntk(), x, y)
-    trained = {name: _circle.train(config, both[name], x, y, epochs, config.seed) for name in both}
+    trained = _circle.train_both(config, x, y, epochs, config.seed)
 
     arrays = {"x": x, "y": y, "angles": angles, "epochs": epochs}
     for name, fit in fits.items():

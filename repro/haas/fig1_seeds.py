@@ -41,8 +41,7 @@ def compute(config: Config) -> runs.Result[Config]:
         arrays[f"{name}_risk"] = [
             regression.excess_risk(fit[name], lambda x: x[:, 0], points=test) for fit in fits
         ]
-    for name, network in _circle.both_networks(config).items():
-        histories = _circle.train(config, network, x, y, epochs, seeds)
+    for name, histories in _circle.train_both(config, x, y, epochs, seeds).items():
         arrays[name] = np.array([history(grid)[:, 0] for history in histories], np.float32)
         arrays[f"{name}_errors"] = [_circle.errors(history) for history in histories]
     return runs.Result(

@@ -30,6 +30,15 @@ def _mirrored(std: float, sign: int) -> Callable[..., Array]:
     return initialise
 
 
+@jax.custom_jvp
+def _shared_gradient(z: Array) -> Array:
+    """z. Its gradient is computed once, where XLA would redo it for each parameter that it feeds."""
+    return z
+
+
+_shared_gradient.defjvps(lambda move, *_: jax.lax.optimization_barrier(move))
+
+
 class MirroredNetwork(nn.Module):
     """f(x) = √(2/m) Σ a_r σ(w_r·x + b_r) + b, from (n, d) to (n, outputs).
 
@@ -71,7 +80,7 @@ class MirroredNetwork(nn.Module):
             "a": self.param("a", _mirrored(1, -1), (self.outputs, m)),
             "b": self.param("b", lambda _: jnp.zeros(self.outputs)),
         }
-        hidden = self.activation(self.preactivations({"params": own}, x))
+        hidden = self.activation(_shared_gradient(self.preactivations({"params": own}, x)))
         summed = (scaling.output_variance / m) ** 0.5 * (hidden @ own["a"].T)
         return summed + scaling.bias * own["b"][None]
 

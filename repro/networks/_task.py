@@ -71,9 +71,9 @@ def initial_params(network: nn.Module, seed: Array, one_input: Array) -> Any:
 
 
 def predict(network: nn.Module, params: Any, x: Array) -> Array:
-    """f(x), a block of rows at a time, so that the hidden layer stays small."""
-    rows = max(1, 2**20 // getattr(network, "width", 1))
-    if len(x) <= rows:
+    """f(x), a block of rows at a time, so that the hidden layer stays in cache."""
+    rows = max(4, 2**17 // getattr(network, "width", 1))
+    if len(x) <= 8 * rows:
         return network.apply(params, x)  # type: ignore[return-value]
     blocks = jnp.pad(x, ((0, -len(x) % rows), (0, 0))).reshape(-1, rows, x.shape[1])
     outputs = jax.lax.map(lambda block: network.apply(params, block), blocks)

@@ -1,0 +1,1 @@
+"""Speed and memory beside peers: `python -m benchmarks`. docs/benchmarks.md has the method."""

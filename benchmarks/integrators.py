@@ -1,0 +1,53 @@
+"""RKC against Euler on a run of Figure 3 of Lai et al.: `python -m benchmarks.integrators`.
+
+It counts gradients and times nothing. At the paper's width it takes some twenty minutes.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+import tyro
+
+from repro import networks
+from repro.lai import fig3
+
+EULER = networks.Euler(1.8)  # close to its limit of stability, so that it wastes no gradients
+
+
+def figure_3_run(integrator: Any, width: int, **options: Any) -> tuple[Any, np.ndarray]:
+    """The first draw with p = 0.3 and squared loss, and its test error."""
+    x, y, x_test, labels, seed = fig3._draw(fig3.Config(), 0.3, 0)
+    network = networks.MirroredNetwork(width, y.shape[1])
+    run = networks.train_flow(
+        network, x, y, seed=int(seed), integrator=integrator, probe=x_test, **options
+    )
+    return run, np.r_[1, (run.probe.argmax(-1) != labels).mean(1)[1:]]
+
+
+def main(width: int = 10_000) -> None:
+    """Train by both until the labels fit; exit with 1 if they differ by more than is stated."""
+    (ours, our_test), (euler, euler_test) = (
+        figure_3_run(integrator, width, t=1e7, until_label_error=0)
+        for integrator in (networks.RKC(), EULER)
+    )
+    # Before t = 10 Euler's few long steps are far from the flow, and it is the one in error.
+    both = slice(np.searchsorted(ours.times, 10), min(len(ours.times), len(euler.times)))
+    fitted = [networks.t_label(run.times, run.label_error) for run in (ours, euler)]
+    best = networks.t_opt(ours.times, our_test), networks.t_opt(euler.times, euler_test)
+    checks = {
+        "loss, relative": (np.abs(ours.loss[both] / euler.loss[both] - 1).max(), 0.05),
+        "test accuracy": (np.abs(our_test[both] - euler_test[both]).max(), 0.02),
+        "t_opt, relative": (abs(best[0] / best[1] - 1), 0.13),  # two records
+        "t_label, relative": (abs(fitted[0] / fitted[1] - 1), 0.13),
+        "gradients, as a share of Euler's": (ours.gradients / euler.gradients, 1 / 8),
+    }
+    for name, run, *times in zip(("RKC", "Euler"), (ours, euler), best, fitted, strict=True):
+        print(f"{name}: {run.gradients:,} gradients, t_opt {times[0]:.4g}, t_label {times[1]:.4g}")
+    for name, (value, limit) in checks.items():
+        print(f"{name}: {value:.3g} (at most {limit:g})")
+    sys.exit(any(value > limit for value, limit in checks.values()))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

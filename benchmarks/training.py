@@ -1,0 +1,71 @@
+"""SGD as in Figure 1 of Haas et al., and full-batch flow as in Figure 3 of Lai et al.
+
+The size is the network's width.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import numpy as np
+
+from benchmarks.integrators import EULER, figure_3_run
+from benchmarks.measure import Row, Work
+from repro import data, networks
+from repro.haas import _circle
+
+_DRAWS = 100
+_TEST = _circle.on_circle(_circle.equispaced(1_000))
+
+
+def _errors(f: Callable, x: np.ndarray, y: np.ndarray) -> list[float]:
+    """Training RMSE and excess risk."""
+    misses = f(x).ravel() - y, f(_TEST).ravel() - _TEST[:, 0]
+    return [np.mean(misses[0] ** 2) ** 0.5, np.mean(misses[1] ** 2)]
+
+
+def _sgd(draws: int, width: int) -> Work:
+    """Draw 0 has the authors' points, and its errors are the ones compared."""
+    config, rng = _circle.Config(width=width, test_size=1), np.random.default_rng(0)
+    samples = [data.haas_points(), *(_circle.draw(config, rng) for _ in range(draws - 1))]
+    x, y = map(np.array, zip(*samples, strict=True))
+
+    def work() -> list[list[float]]:
+        trained = _circle.train_both(config, x, y, [config.epochs], list(range(draws)))
+        return [_errors(histories[0], *samples[0]) for histories in trained.values()]
+
+    return work
+
+
+def _their_sgd(width: int) -> Work:
+    from benchmarks import torch_baseline
+
+    config, (x, y) = _circle.Config(width=width), data.haas_points()
+    both = _circle.both_networks(config)
+    start = jax.device_get(both["relu"].init(jax.random.key(0), x)["params"])
+    train = partial(torch_baseline.train, start, x=x, y=y, epochs=config.epochs)
+    return lambda: [_errors(train(name, rate=config.learning_rate), x, y) for name in both]
+
+
+def _flow(integrator: networks.RKC | networks.Euler, width: int) -> Work:
+    return lambda: figure_3_run(integrator, width, t=[1e4])[0].loss
+
+
+# A neuron takes about 15 operations a step with ReLU, and 30 more for the sine and cosine.
+_SGD_FLOPS = 2_500 * 15 * 20_000 * (15 + 45)
+_NEW_JAX = jax.__version_info__ >= (0, 12)
+# A full gradient takes 4·d + 6·outputs = 60 operations a point and neuron; RKC needs about 5,000.
+ROWS = {
+    "sgd": [
+        Row("SGD, both networks", 20_000, partial(_sgd, 1), _SGD_FLOPS, 0,
+            "PyTorch", _their_sgd, 20 if _NEW_JAX else 6, "float32"),
+    ],
+    "draws": [
+        Row(f"SGD, {_DRAWS} draws of both", 20_000, partial(_sgd, _DRAWS), _DRAWS * _SGD_FLOPS, 0,
+            "PyTorch", _their_sgd, 50 if _NEW_JAX else 1, "float32", _DRAWS),
+    ],
+    "stiff": [
+        Row("Full-batch flow by RKC", 1_000, partial(_flow, networks.RKC()), 5e3 * 60 * 100 * 1e3, 0,
+            "Euler", partial(_flow, EULER), dtype="float32"),
+    ],
+}  # fmt: skip
