@@ -1,5 +1,6 @@
 import warnings
 
+import jax
 import mpmath as mp
 import numpy as np
 import pytest
@@ -30,7 +31,8 @@ def test_flow_matches_neural_tangents(x64, stax, rng):
     kernel_fn = stax.serial(stax.Dense(1, 3**0.5, 1), stax.Relu(), stax.Dense(1, 2**0.5, 1))[2]
     theirs = kernels.neural_tangents().predict.gradient_descent_mse(kernel_fn(x, None, "ntk"), y)
     # It averages the loss over the outputs too, so its clock runs at half the speed.
-    expected = theirs(2 * t, 0.0, 0.0, kernel_fn(new, x, "ntk"))[1]
+    with jax.numpy_rank_promotion("allow"):
+        expected = theirs(2 * t, 0.0, 0.0, kernel_fn(new, x, "ntk"))[1]
     assert_allclose(gradient_flow(ReluNTK(), x, y, t)(new), expected, atol=1e-7)
     wrapped = gradient_flow(kernels.StaxKernel(kernel_fn), x, y, t)
     assert_allclose(wrapped(new), expected, atol=1e-6)  # its arccos loses digits on the diagonal
