@@ -24,12 +24,12 @@ test-slurm: $(VENV)/installed  ## against a Slurm on loopback; needs root, slurm
 	tools/with-local-slurm $(BIN)/python -m pytest -m slurm
 
 bench: $(VENV)/installed
-	$(BIN)/python -m pip install --quiet -e ".[bench]"
+	$(INSTALL) -e ".[bench]"
 	$(BIN)/python -m benchmarks
 
 accelerator: $(VENV)/installed  ## EXTRA=cuda or tpu; checks and benchmarks on the device
 	$(INSTALL) -e ".[$(or $(EXTRA),cuda)]"
-	$(BIN)/python -m benchmarks.accelerator
+	$(BIN)/python -m benchmarks.accelerator --device $(if $(filter tpu,$(EXTRA)),tpu,gpu)
 
 $(VENV)/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

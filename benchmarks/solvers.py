@@ -39,15 +39,15 @@ def _gram(theirs: bool, d: int, n: int) -> Work:
     return partial(_their_ntk(d) if theirs else kernels.ReluNTK(), x, None)
 
 
-def _flow(d: int, n: int) -> Work:
+def flow(d: int, n: int) -> Work:
     x, y, new = _data(n, d)
     return lambda: regression.gradient_flow(kernels.ReluNTK(), x, y, _stopping_time(n, d))(new)
 
 
 def _their_flow(d: int, n: int) -> Work:
     (x, y, new), ntk, t = _data(n, d), _their_ntk(d), _stopping_time(n, d)
-    flow = kernels.neural_tangents().predict.gradient_descent_mse
-    return lambda: flow(ntk(x, None), y[:, None])(t, None, 0.0, ntk(new, x))
+    descend = kernels.neural_tangents().predict.gradient_descent_mse
+    return lambda: descend(ntk(x, None), y[:, None])(t, None, 0.0, ntk(new, x))
 
 
 def _ridge(alphas: np.ndarray, n: int) -> Work:
@@ -98,9 +98,9 @@ ROWS = {
         for d in (3, 256)
     ],
     "flow": [
-        Row("NTK flow, d = 1", 4_000, partial(_flow, 1), 4e3 * 12 * 400, 0,
+        Row("NTK flow, d = 1", 4_000, partial(flow, 1), 4e3 * 12 * 400, 0,
             "neural-tangents", partial(_their_flow, 1), target=300),
-        Row("NTK flow, d = 3", 4_000, partial(_flow, 3), 4e3**2 * (38 + 10 * 32), 44 * 4e3**2,
+        Row("NTK flow, d = 3", 4_000, partial(flow, 3), 4e3**2 * (38 + 10 * 32), 44 * 4e3**2,
             "neural-tangents", partial(_their_flow, 3), target=15),
     ],
     "ridge": [
@@ -111,9 +111,9 @@ ROWS = {
     ],
     "line": [
         Row("Laplace ridge, d = 1", 10**6, _laplace, 25e6, 80e6, "tinygp", _their_laplace),
-        Row("NTK flow, d = 1", 10**6, partial(_flow, 1), 1e6 * 12 * 400),
+        Row("NTK flow, d = 1", 10**6, partial(flow, 1), 1e6 * 12 * 400),
     ],
     "large": [
-        Row("NTK flow, d = 3", 50_000, partial(_flow, 3), 5e4**2 * 10 * (38 + 128)),
+        Row("NTK flow, d = 3", 50_000, partial(flow, 3), 5e4**2 * 10 * (38 + 128)),
     ],
 }  # fmt: skip

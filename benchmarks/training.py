@@ -24,7 +24,7 @@ def _errors(f: Callable, x: np.ndarray, y: np.ndarray) -> list[float]:
     return [np.mean(misses[0] ** 2) ** 0.5, np.mean(misses[1] ** 2)]
 
 
-def _sgd(draws: int, width: int) -> Work:
+def sgd(draws: int, width: int) -> Work:
     """Draw 0 has the authors' points, and its errors are the ones compared."""
     config, rng = _circle.Config(width=width, test_size=1), np.random.default_rng(0)
     samples = [data.haas_points(), *(_circle.draw(config, rng) for _ in range(draws - 1))]
@@ -47,7 +47,7 @@ def _their_sgd(width: int) -> Work:
     return lambda: [_errors(train(name, rate=config.learning_rate), x, y) for name in both]
 
 
-def _flow(integrator: networks.RKC | networks.Euler, width: int) -> Work:
+def flow(integrator: networks.RKC | networks.Euler, width: int) -> Work:
     return lambda: figure_3_run(integrator, width, t=[1e4])[0].loss
 
 
@@ -57,15 +57,15 @@ _NEW_JAX = jax.__version_info__ >= (0, 12)
 # A full gradient takes 4·d + 6·outputs = 60 operations a point and neuron; RKC needs about 5,000.
 ROWS = {
     "sgd": [
-        Row("SGD, both networks", 20_000, partial(_sgd, 1), _SGD_FLOPS, 0,
+        Row("SGD, both networks", 20_000, partial(sgd, 1), _SGD_FLOPS, 0,
             "PyTorch", _their_sgd, 20 if _NEW_JAX else 6, "float32"),
     ],
     "draws": [
-        Row(f"SGD, {_DRAWS} draws of both", 20_000, partial(_sgd, _DRAWS), _DRAWS * _SGD_FLOPS, 0,
+        Row(f"SGD, {_DRAWS} draws of both", 20_000, partial(sgd, _DRAWS), _DRAWS * _SGD_FLOPS, 0,
             "PyTorch", _their_sgd, 50 if _NEW_JAX else 1, "float32", _DRAWS),
     ],
     "stiff": [
-        Row("Full-batch flow by RKC", 1_000, partial(_flow, networks.RKC()), 5e3 * 60 * 100 * 1e3, 0,
-            "Euler", partial(_flow, EULER), dtype="float32"),
+        Row("Full-batch flow by RKC", 1_000, partial(flow, networks.RKC()), 5e3 * 60 * 100 * 1e3, 0,
+            "Euler", partial(flow, EULER), dtype="float32"),
     ],
 }  # fmt: skip

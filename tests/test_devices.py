@@ -56,10 +56,8 @@ def training_step(name):
         run = jax.eval_shape(partial(_sgd._begin, setup), (jnp.uint32(0), start, task), epochs)
         return partial(_sgd._advance, setup), (run, epochs, 0, 2)
     if name == "alexnet":
-        model, images = (
-            Classifier(networks.AlexNet(4), optax.sgd(0.1, 0.9)),
-            jnp.ones((4, 32, 32, 3), jnp.uint8),
-        )
+        model = Classifier(networks.AlexNet(4), optax.sgd(0.1, 0.9))
+        images = jnp.ones((4, 32, 32, 3), jnp.uint8)
         state = jax.eval_shape(model.start, 0, images)
         return partial(model.step, size=4), (state, images, jnp.arange(4), jnp.arange(4))
     setup = _flow_loop.Setup(network, "squared", getattr(networks, name)(), False)

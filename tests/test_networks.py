@@ -168,10 +168,8 @@ def test_sgd_matches_a_loop_written_by_hand(x64, batch_size):
 
 
 def test_the_spiky_network_interpolates_and_splits_into_its_parts():
-    (x, y), network = (
-        data.haas_points(),
-        MirroredNetwork(20_000, 1, activations.spiky_relu(), "haas"),
-    )
+    x, y = data.haas_points()
+    network = MirroredNetwork(20_000, 1, activations.spiky_relu(), "haas")
     history = train_sgd(network, x, y, 2_500, 0.08)
     signal, spikes = network.signal_and_spikes(history.params, x)
     assert_allclose(history(x)[:, 0], y, atol=1e-3)

@@ -22,12 +22,10 @@ GRID = np.linspace(-2, 3, 101)
 
 
 def test_flow_matches_neural_tangents(x64, stax, rng):
-    x, y, new, t = (
-        rng.normal(size=(20, 3)),
-        rng.normal(size=(20, 2)),
-        rng.normal(size=(5, 3)),
-        np.r_[0.1, 10, 1e3],
-    )
+    x = rng.normal(size=(20, 3))
+    y = rng.normal(size=(20, 2))
+    new = rng.normal(size=(5, 3))
+    t = np.r_[0.1, 10, 1e3]
     kernel_fn = stax.serial(stax.Dense(1, 3**0.5, 1), stax.Relu(), stax.Dense(1, 2**0.5, 1))[2]
     theirs = kernels.neural_tangents().predict.gradient_descent_mse(kernel_fn(x, None, "ntk"), y)
     # It averages the loss over the outputs too, so its clock runs at half the speed.
@@ -45,10 +43,8 @@ def test_flow_and_ridge_match_scipy_and_scikit_learn(rng, solver):
     flow = gradient_flow(ReluNTK(), x, y, 50.0, solver=solver)
     assert flow.solver == solver
     assert_allclose(flow(x), y - scipy.linalg.expm(-50 / 30 * gram) @ y, atol=1e-11)
-    theirs, ours = (
-        KernelRidge(0.1, kernel="precomputed").fit(gram, y),
-        ridge(ReluNTK(), x, y, 0.1, solver=solver),
-    )
+    theirs = KernelRidge(0.1, kernel="precomputed").fit(gram, y)
+    ours = ridge(ReluNTK(), x, y, 0.1, solver=solver)
     assert_allclose(ours(GRID), theirs.predict(ReluNTK()(GRID[:, None], x)), atol=1e-10)
     assert_allclose(ours.rkhs_norm() ** 2, theirs.dual_coef_ @ gram @ theirs.dual_coef_)
 
@@ -71,11 +67,9 @@ def test_solvers_agree_on_unsorted_tied_and_clustered_points(kernel, seed, n, lo
 
 
 def test_the_line_solver_spans_chunks_paths_and_outputs(rng):
-    x, y, t = (
-        rng.permutation(np.linspace(0, 1, 1_100)),
-        rng.normal(size=(1_100, 2)),
-        [[0, 1e2], [1e6, np.inf]],
-    )
+    x = rng.permutation(np.linspace(0, 1, 1_100))
+    y = rng.normal(size=(1_100, 2))
+    t = [[0, 1e2], [1e6, np.inf]]
     line, dense = (gradient_flow(ReluNTK(), x, y, t, solver=s) for s in ("auto", "dense"))
     assert line.solver == "line"
     assert line(GRID).shape == (2, 2, 101, 2)
@@ -107,11 +101,13 @@ def test_the_line_solver_matches_mpmath_where_dense_algebra_cannot(rng, offset, 
     assert_allclose(interpolate(ReluNTK(), x, y)(new), exact, atol=1e-8 * np.abs(exact).max())
 
 
-def test_the_interpolants_gap_of_order_n_to_the_minus_two_is_resolved(rng):
-    n = 100_000
-    x, y = np.linspace(0, 1, n), rng.choice([-1.0, 1.0], n)
-    gap = np.abs(interpolate(ReluNTK(), x, y)((x[1:] + x[:-1]) / 2) - (y[1:] + y[:-1]) / 2).max()
-    assert 0.9 < gap * n**2 < 1.1
+def test_the_interpolants_gap_of_order_n_to_the_minus_two_is_resolved():
+    def scaled_gap(n, solver):
+        x, y = np.linspace(0, 1, n), np.resize([1.0, 1.0, -1.0, -1.0], n)
+        midway = interpolate(ReluNTK(), x, y, solver=solver)((x[1:] + x[:-1]) / 2)
+        return np.abs(midway - (y[1:] + y[:-1]) / 2).max() * (n - 1) ** 2
+
+    assert_allclose(scaled_gap(100_000, "line"), scaled_gap(400, "dense"), rtol=0.02)
 
 
 @pytest.mark.parametrize("stored_bytes", [2e9, 0])
@@ -161,10 +157,8 @@ def test_a_singular_problem_is_reported(rng, solver, t):
 @pytest.mark.parametrize("d", [1, 2])
 def test_a_spike_of_width_1e_minus_18_interpolates_and_is_ridge_elsewhere(rng, d):
     x, new, y = rng.uniform(size=(200, d)), rng.uniform(size=(50, d)), rng.normal(size=200)
-    fit, smoothed = (
-        interpolate(SpikySmooth(Laplace(1.0), Laplace(1e-18), 0.5), x, y),
-        ridge(Laplace(1.0), x, y, 0.5),
-    )
+    fit = interpolate(SpikySmooth(Laplace(1.0), Laplace(1e-18), 0.5), x, y)
+    smoothed = ridge(Laplace(1.0), x, y, 0.5)
     assert_allclose(fit(x), y, atol=1e-11)
     assert_allclose(fit(new), smoothed(new), atol=1e-11)
     assert_allclose(fit.signal(x), smoothed(x), atol=1e-11)

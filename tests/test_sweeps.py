@@ -13,19 +13,8 @@ import pytest
 from repro import runs
 from repro.runs import _launch, _sweep
 
-SWEEP = [
-    sys.executable,
-    "-m",
-    "repro",
-    "sweep",
-    "haas.double_descent",
-    "--preset",
-    "smoke",
-    "--device",
-    "cpu",
-    "--workers",
-    "2",
-]
+SWEEP = [sys.executable, "-m", "repro", "sweep", "haas.double_descent"]
+SWEEP += ["--preset", "smoke", "--device", "cpu", "--workers", "2"]
 
 
 def start(tmp_path, *arguments, **options):

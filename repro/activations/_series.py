@@ -47,7 +47,7 @@ class HermiteSeries:
 def _sum(coefficients: Array, x: Array) -> tuple[Array, Array]:
     """The series, and whether cancellation has cost it its accuracy anywhere."""
 
-    def add(carry: tuple[Array, ...], term: tuple[Array, Array]) -> tuple[tuple[Array, ...], None]:
+    def add(carry: Any, term: tuple[Array, Array]) -> tuple[Any, None]:
         (before, current, total, size), (k, coefficient) = carry, term
         following = (x * current - jnp.sqrt(k) * before) / jnp.sqrt(k + 1)
         part = coefficient * current

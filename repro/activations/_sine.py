@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import get_args
+from typing import Any, get_args
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from repro import _checks, _precision
 from repro.activations._convert import Kind
 
 
-def _polynomial(function: Callable, degree: int) -> list[float]:
+def _polynomial(function: Callable, degree: int) -> list[Any]:
     """function(r) as a polynomial in r² on |r| ≤ ½, highest power first."""
     fitted = np.polynomial.Chebyshev.interpolate(lambda s: function(s**0.5), degree, [0, 0.25])
     return fitted.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
@@ -30,7 +30,7 @@ def _sine_and_cosine(turns: Array) -> tuple[Array, Array]:
         return jnp.sin(2 * jnp.pi * turns), jnp.cos(2 * jnp.pi * turns)
     r = turns - jnp.floor(turns + 0.5)
     odd, even = (reduce(lambda total, c: total * r**2 + c, p) for p in (_SINE_OVER_R, _COSINE))
-    return odd * r, even  # type: ignore[return-value]
+    return odd * r, even
 
 
 @jax.custom_jvp

@@ -45,7 +45,7 @@ def hold_out(estimator: Any, X: Floats, y: Floats) -> list[Floats]:
 
 
 def _parameters(prefix: str, kernel: Any) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for field in dataclasses.fields(kernel) if isinstance(kernel, Kernel) else ():  # type: ignore[arg-type]
         name, value = f"{prefix}__{field.name}", getattr(kernel, field.name)
         found |= {name: value, **_parameters(name, value)}

@@ -122,7 +122,7 @@ class KernelRidgeRegressor(PathEstimator):
         return self
 
     def predict_path(self, X: ArrayLike, alpha: ArrayLike | None = None) -> Floats:
-        """Predictions (ridges, rows, …) for each alpha, by default `path_.alpha`, from one solve."""
+        """Predictions (ridges, rows, …) for each alpha, by default `path_.alpha`."""
         return self._predict_along("alpha", regression.ridge, X, alpha)
 
 

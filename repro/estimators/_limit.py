@@ -27,7 +27,7 @@ def cross_entropy_flow(kernel: Kernel, x: Floats, y: Floats, t: float) -> Logits
     kept = values > 1e-12 * values[-1]
     roots, vectors = np.sqrt(values[kept]), vectors[:, kept]
     linear = nn.Dense(
-        y.shape[1], use_bias=False, kernel_init=nn.initializers.zeros, param_dtype=np.float64
+        y.shape[1], use_bias=False, kernel_init=nn.initializers.zeros, param_dtype=float
     )
     history = networks.train_flow(
         linear, vectors * roots, y, [t], loss="cross_entropy", dtype="float64"

@@ -1,6 +1,7 @@
 """The mirrored two-layer network, trained by gradient flow."""
 
 import copy
+import dataclasses
 import warnings
 from collections.abc import Callable
 from typing import Any, Self
@@ -78,7 +79,9 @@ class _WideNetwork(BaseEstimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         self.t_, self.stopping_time_ = float(history.times[-1]), reached
         self._data, self._loss = (X, targets), loss
-        self._function: Callable[[Floats], Floats] = history
+        # In float32 a prediction's rounding would depend on the rows beside it.
+        exact = jax.tree.map(lambda a: a.astype(np.float64), history.params)
+        self._function: Callable[[Floats], Floats] = dataclasses.replace(history, params=exact)
 
     def infinite_width(self) -> Self:
         """A fitted copy that predicts with the network's NTK, trained to the same time `t_`."""
@@ -114,13 +117,8 @@ class WideNetworkRegressor(MultiOutputMixin, RegressorMixin, _WideNetwork):
         validation_fraction: float = 0.2,
         random_state: Any = 0,
     ) -> None:
-        self.width, self.activation, self.stop, self.t, self.scaling = (
-            width,
-            activation,
-            stop,
-            t,
-            scaling,
-        )
+        self.width, self.activation, self.scaling = width, activation, scaling
+        self.stop, self.t = stop, t
         self.validation_fraction, self.random_state = validation_fraction, random_state
 
     def _test_error(self, outputs: Floats, targets: Floats) -> Floats:
@@ -156,18 +154,9 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         validation_fraction: float = 0.2,
         random_state: Any = 0,
     ) -> None:
-        self.width, self.activation, self.stop, self.t, self.scaling = (
-            width,
-            activation,
-            stop,
-            t,
-            scaling,
-        )
-        self.loss, self.validation_fraction, self.random_state = (
-            loss,
-            validation_fraction,
-            random_state,
-        )
+        self.width, self.activation, self.scaling = width, activation, scaling
+        self.stop, self.t, self.loss = stop, t, loss
+        self.validation_fraction, self.random_state = validation_fraction, random_state
 
     def _test_error(self, outputs: Floats, targets: Floats) -> Floats:
         errors = (outputs.argmax(2) != targets.argmax(1)).mean(1)

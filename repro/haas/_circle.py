@@ -56,10 +56,8 @@ def draw(config: Config, rng: np.random.Generator) -> tuple[Floats, Floats]:
 
 
 def interpolants(config: Config, x: Floats, y: Floats) -> dict[str, "regression.Fit"]:
-    smooth, spike = (
-        kernels.Laplace(config.smooth_bandwidth),
-        kernels.Laplace(config.spike_bandwidth),
-    )
+    smooth = kernels.Laplace(config.smooth_bandwidth)
+    spike = kernels.Laplace(config.spike_bandwidth)
     return {
         "laplace": regression.interpolate(kernels.Laplace(config.laplace_bandwidth), x, y),
         "spiky_kernel": regression.interpolate(
@@ -81,7 +79,9 @@ def recorded_epochs(config: Config, per_decade: int) -> list[int]:
     return sorted({0, *spaced.astype(int).tolist(), config.epochs})
 
 
-def train_both(config: Config, x: Floats, y: Floats, epochs: list[int], seed: Any) -> dict[str, Any]:
+def train_both(
+    config: Config, x: Floats, y: Floats, epochs: list[int], seed: Any
+) -> dict[str, Any]:
     """What `train_sgd` returns for each network."""
     probe, rate = on_circle(equispaced(config.test_size)), 2 * config.learning_rate
     return {

@@ -24,7 +24,7 @@ _CORRELATIONS = np.array([-0.5, 0, 0.5, 0.8, 0.9, 0.95, 0.99])
 
 
 def _integrals(gamma: float, kind: Any) -> tuple[float, float]:
-    """By quadrature of the curve alone: its squared norm, and how far its kernel is from the spike."""
+    """By quadrature of the curve alone: its squared norm, and its kernel's error."""
     import jax
 
     with _precision.float64():

@@ -1,4 +1,4 @@
-"""No bandwidth saves the interpolant: a large one spreads the noise, a small one loses the signal."""
+"""No bandwidth saves the interpolant: large ones spread the noise, small ones lose the signal."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -37,21 +37,21 @@ def _sample(config: Config, n: int, draw: int) -> tuple[Floats, Floats]:
     return x, _target(x) + config.noise * rng.standard_normal(n)
 
 
+def _fit(gamma: float, x: Floats, y: Floats) -> "regression.Fit":
+    return regression.interpolate(kernels.Laplace(gamma), x, y)
+
+
 def compute(config: Config) -> runs.Result[Config]:
     x, y = _sample(config, config.points, 0)
     grid = np.union1d(np.linspace(0, 1, 2_001), x)
     cases = product(range(config.draws), config.sizes, _BANDWIDTHS)
     risks = [
-        regression.excess_risk(
-            regression.interpolate(kernels.Laplace(gamma), *_sample(config, n, draw)),
-            _target,
-            interval=(0, 1),
-        )
+        regression.excess_risk(_fit(gamma, *_sample(config, n, draw)), _target, interval=(0, 1))
         for draw, n, gamma in _progress.track(cases, "risks")
     ]
     return runs.Result(config, {
         "x": x, "y": y, "grid": grid, "bandwidths": _BANDWIDTHS,
-        "fits": [regression.interpolate(kernels.Laplace(g), x, y)(grid) for g in (config.large, config.small)],
+        "fits": [_fit(gamma, x, y)(grid) for gamma in (config.large, config.small)],
         "risks": np.reshape(risks, (config.draws, len(config.sizes), -1)),
     })  # fmt: skip
 
@@ -73,23 +73,11 @@ def plot(result: runs.Result[Config]) -> Any:
         axis.plot(result["x"], result["y"], "ko", markersize=3)
         axis.set(xlabel="$x$", ylabel="$f(x)$", title=title)
     axes[0].legend(loc="lower left")
-    for index, (n, colour) in enumerate(
-        zip(config.sizes, runs.shades(len(config.sizes)), strict=True)
-    ):
-        runs.band(
-            axes[2],
-            result["bandwidths"],
-            result["risks"][:, index],
-            color=colour,
-            label=f"$n$ = {n:,}",
-        )
-    axes[2].set(
-        xscale="log",
-        xlabel=r"bandwidth $\gamma$",
-        ylabel="excess risk",
-        title="(c) every bandwidth",
-    )
-    axes[2].set_ylim(bottom=0)
+    by_size, shades = result["risks"].swapaxes(0, 1), runs.shades(len(config.sizes))
+    for n, risks, colour in zip(config.sizes, by_size, shades, strict=True):
+        runs.band(axes[2], result["bandwidths"], risks, color=colour, label=f"$n$ = {n:,}")
+    axes[2].set(xscale="log", xlabel=r"bandwidth $\gamma$", ylabel="excess risk", ylim=(0, None))
+    axes[2].set_title("(c) every bandwidth")
     axes[2].legend()
     return figure
 
@@ -109,7 +97,8 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             largest[0], expect.near(0.5, 0.02), enough=max(config.sizes) <= 100_000,
         ),
         runs.claim(
-            "The best bandwidth's risk does not fall with n", source, "slope, where a consistent fit has −⅔",
+            "The best bandwidth's risk does not fall with n", source,
+            "slope, where a consistent fit has −⅔",
             runs.slope(config.sizes, risks.min(1))[0], expect.near(0, 0.1), enough=enough,
         ),
     ]  # fmt: skip

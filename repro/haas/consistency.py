@@ -183,25 +183,26 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         overfitted = [curves[name] for name in _INTERPOLANTS + _STOPPED if len(curves[name]["n"])]
         rough = [_slope(curves[name]) for name in ("Laplace", "NTK", *_STOPPED)]
         ratios = [runs.slope(curves[name]["n"], _norm_ratio(result, d, name))[0] for name in _SPIKY]
-        checks = [
+        checks: list[tuple[Any, ...]] = [
             ("Ridge and flow are stopped below the noise level", "assumption (O)",
-             "training error/σ² at the largest n", [curves[name]["train_error"][-1] for name in _STOPPED],
-             expect.below(0.8)),
+             "training error/σ² at the largest n",
+             [curves[name]["train_error"][-1] for name in _STOPPED], expect.below(0.8)),
             # The theorem's constant is not given. σ²/10 is far above what a consistent fit leaves.
             ("Overfitted estimators keep a share of the noise", harmful,
-             "least risk/σ² of the eight, each at its largest n", min(c["risk"][-1] for c in overfitted),
-             expect.above(0.1)),
+             "least risk/σ² of the eight, each at its largest n",
+             min(c["risk"][-1] for c in overfitted), expect.above(0.1)),
             ("Their risk levels off", harmful, "slope for Laplace, NTK, ridge and flow",
              None if None in rough else rough, expect.above(-0.1)),
-            ("Spiky-smooth interpolants have no training error", benign, "largest training error/σ²",
+            ("Spiky-smooth interpolants have no training error", benign,
+             "largest training error/σ²",
              max(curves[name]["train_error"].max() for name in _SPIKY), expect.below(1e-16)),
             # Its variance falls as n^(−3/(4d + 4)).
             ("With ρ = n^(−1/4d) they converge", benign, "slope", _slope(curves[_SPIKY[0]]),
              expect.near(-3 / (4 * d + 4), 0.1)),
             ("With ρ ∝ n^(d/(2d+1)) they converge at the optimal rate or faster", benign, "slope",
              _slope(curves[_SPIKY[1]]), expect.below(-rate + 0.1)),
-            ("Their norm outgrows the least interpolating norm", "assumption (N)", "slope of the ratio",
-             None if None in ratios else ratios, expect.above(0.1)),
+            ("Their norm outgrows the least interpolating norm", "assumption (N)",
+             "slope of the ratio", None if None in ratios else ratios, expect.above(0.1)),
         ]  # fmt: skip
         found += [runs.claim(f"d = {d}: {name}", *rest, enough=enough) for name, *rest in checks]
     return found

@@ -80,7 +80,8 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     enough = config.draws >= 10 and config.most_features >= 20 * config.train_size
     return [
         runs.claim(
-            "The test risk peaks at the interpolation threshold", source, "features at the peak over n",
+            "The test risk peaks at the interpolation threshold", source,
+            "features at the peak over n",
             counts[test.argmax()] / config.train_size, expect.near(1, 0.06), enough=enough,
         ),
         runs.claim(

@@ -60,14 +60,8 @@ def compute(config: Config) -> runs.Result[Config]:
 def plot(result: runs.Result[Config]) -> Any:
     figure, (left, middle, right) = runs.panels(1, 3, (3.7, 3.4))
     angles = result["angles"]
-    middle.plot(
-        angles,
-        result["limit"],
-        color=COLOURS["orange"],
-        alpha=0.45,
-        lw=2.6,
-        label=r"$m \to \infty$",
-    )
+    halo = {"color": COLOURS["orange"], "alpha": 0.45, "linewidth": 2.6}
+    middle.plot(angles, result["limit"], label=r"$m \to \infty$", **halo)
     for axis, names, title in (
         (left, ("laplace", "spiky_kernel"), "(a) kernel interpolants"),
         (middle, ("relu", "spiky", "signal"), "(b) trained networks"),
@@ -79,11 +73,9 @@ def plot(result: runs.Result[Config]) -> Any:
         axis.set(ylabel="$f$", ylim=(result["y"].min() - 0.3, result["y"].max() + 1))
         axis.legend(loc="upper center", ncols=3, columnspacing=0.8)
     for name in ("relu", "spiky"):
-        (train, risk), colour, label = (
-            result[f"{name}_errors"],
-            STYLES[name]["color"],
-            STYLES[name]["label"],
-        )
+        train, risk = result[f"{name}_errors"]
+        colour = STYLES[name]["color"]
+        label = STYLES[name]["label"]
         test = np.sqrt(risk + result.config.noise**2)
         right.plot(result["epochs"], test, color=colour, label=f"{label}, test")
         right.plot(result["epochs"], train, "--", color=colour, label=f"{label}, training")

@@ -29,10 +29,8 @@ _ANGLES = _circle.equispaced(180)
 def compute(config: Config) -> runs.Result[Config]:
     generators = [np.random.default_rng([config.seed, draw]) for draw in range(config.draws)]
     x, y = map(np.array, zip(*(_circle.draw(config, rng) for rng in generators), strict=True))
-    seeds, epochs = (
-        [int(rng.integers(2**31)) for rng in generators],
-        _circle.recorded_epochs(config, 2),
-    )
+    seeds = [int(rng.integers(2**31)) for rng in generators]
+    epochs = _circle.recorded_epochs(config, 2)
     grid, test = _circle.on_circle(_ANGLES), _circle.on_circle(_circle.equispaced(config.test_size))
     arrays: dict[str, Any] = {"angles": _ANGLES, "epochs": epochs}
     fits = [_circle.interpolants(config, *sample) for sample in zip(x, y, strict=True)]
@@ -72,13 +70,8 @@ def plot(result: runs.Result[Config]) -> Any:
         train, risk = result[f"{name}_errors"].swapaxes(0, 1)
         test, style = np.sqrt(risk + result.config.noise**2), STYLES[name]
         for curves, part, line in ((test, "test", "-"), (train, "training", "--")):
-            label = f"{style['label']}, {part}"
-            _spread(
-                right,
-                result["epochs"],
-                curves,
-                {"color": style["color"], "ls": line, "label": label},
-            )
+            own = {"color": style["color"], "ls": line, "label": f"{style['label']}, {part}"}
+            _spread(right, result["epochs"], curves, own)
     _circle.epoch_axis(right, result.config, "(c) errors of the networks")
     return figure
 
@@ -91,7 +84,8 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     return [
         runs.claim(
             "On average the spiky-smooth kernel beats the Laplace kernel", source,
-            "ratio of mean excess risks", result["spiky_kernel_risk"].mean() / result["laplace_risk"].mean(),
+            "ratio of mean excess risks",
+            result["spiky_kernel_risk"].mean() / result["laplace_risk"].mean(),
             expect.below(1), enough=config.draws >= 10,
         ),
         # The median, since a draw with two points within one spike's width converges slowly.

@@ -60,7 +60,7 @@ def plot(result: runs.Result[Config]) -> Any:
     axis.text(1.15 * beside, 1 + config.rho / 2, rf"$\rho = {config.rho:g}$", va="center")
     axis.annotate("", (-config.gamma, level), (0, level), arrowprops=arrow)
     axis.text(-1.4 * config.gamma, level, rf"$\gamma = {config.gamma:g}$", ha="right", va="center")
-    axis.set(xlabel="$x - x'$", ylabel="$k(x, x')$")
+    axis.set(xlabel="$x - x′$", ylabel="$k(x, x′)$")
     axis.legend(loc="lower center")
     return figure
 

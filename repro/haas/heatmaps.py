@@ -99,7 +99,8 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             expect.below(0.25), enough=thin and large,
         ),
         runs.claim(
-            "A wide spike does harm", source, "best risk at the widest γ over that at the narrowest",
+            "A wide spike does harm", source,
+            "best risk at the widest γ over that at the narrowest",
             [result[f][:, widest].min() / result[f][:, narrowest].min() for f in _FAMILIES],
             expect.above(1), enough=thin and large and max(config.gammas) >= 0.05,
         ),

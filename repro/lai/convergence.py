@@ -34,7 +34,7 @@ PRESETS = {
 }
 
 _DISTANCES = {
-    "kernel": ("(a) kernels", r"$\sup_{t,x,x'}|K_t^m - K|$", "Proposition 3.3"),
+    "kernel": ("(a) kernels", r"$\sup_{t,x,x′}|K_t^m - K|$", "Proposition 3.3"),
     "function": ("(b) functions", r"$\sup_{t,x}|f_t^m - f_t^\mathrm{NTK}|$", "Proposition 3.2"),
     "risk": (
         "(c) excess risks",
@@ -56,7 +56,7 @@ def _distances(config: Config, width: int, x: Floats, y: Floats, times: Floats) 
         lambda path: jax.lax.map(lambda p: network.empirical_ntk(p, coarse, coarse), path)
     )
 
-    def risk(functions: Floats) -> Floats:
+    def risk(functions: Floats) -> Any:
         return np.trapezoid((functions - _task.target(grid[:, 0])) ** 2, grid[:, 0])
 
     rows = []

@@ -59,15 +59,9 @@ def compute(config: Config) -> runs.Result[Config]:
     ]
     y = np.array([_task.noisy(rng, x, config.noise) for rng in generators])
     seeds, inputs = [int(rng.integers(2**31)) for rng in generators], [x[:, None]] * len(y)
+    ending: Any = {"t": config.max_time, "until_loss": config.until_loss}
     trained = [
-        networks.train_flow(
-            networks.MirroredNetwork(m),
-            inputs,
-            y,
-            config.max_time,
-            seed=seeds,
-            until_loss=config.until_loss,
-        )
+        networks.train_flow(networks.MirroredNetwork(m), inputs, y, seed=seeds, **ending)
         for m in _progress.track(config.widths, "widths")
     ]
     return runs.Result(config, {

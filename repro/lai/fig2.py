@@ -21,7 +21,7 @@ PRESETS = {"paper": Config(), "laptop": Config(), "smoke": Config(width=100, max
 
 _X, _Y = np.arange(4) / 3, np.array([0.0, 1.0, 0.0, 1.0])
 _GRID = np.linspace(0, 1, 151)
-_LOSSES = {"squared": "squared loss", "cross_entropy": "cross-entropy"}
+_LOSSES: dict[Any, str] = {"squared": "squared loss", "cross_entropy": "cross-entropy"}
 
 
 def compute(config: Config) -> runs.Result[Config]:
@@ -29,7 +29,8 @@ def compute(config: Config) -> runs.Result[Config]:
     for loss in _LOSSES:
         history = networks.train_flow(
             networks.MirroredNetwork(config.width), _X, _Y, config.max_time, seed=config.seed,
-            loss=loss, probe=_GRID, until_loss=config.loss_fraction, until_label_error=0, overshoot=3,
+            loss=loss, probe=_GRID, until_loss=config.loss_fraction, until_label_error=0,
+            overshoot=3,
         )  # fmt: skip
         for name in ("times", "loss", "label_error"):
             arrays[f"{loss}_{name}"] = getattr(history, name)

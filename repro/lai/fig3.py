@@ -119,13 +119,11 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     enough = config.draws >= 3 and config.train_size >= 100
     found = []
     for loss, title in _LOSSES.items():
-        medians, source = (
-            np.median(_gap_table(result, loss), axis=1)[:, order],
-            f"Figure 3{title[:3]}",
-        )
+        medians = np.median(_gap_table(result, loss), axis=1)[:, order]
+        source = f"Figure 3{title[:3]}"
         for median, what in zip(medians, ("time", "test accuracy"), strict=True):
             found.append(runs.claim(
-                f"With {title[4:]}, the gap in {what} from t_opt to t_label grows with the corruption",
+                f"With {title[4:]}, the gap in {what} from t_opt to t_label grows with p",
                 source, "median gap for each p", None if np.isnan(median).any() else median,
                 expect.rising(), enough=enough,
             ))  # fmt: skip

@@ -14,21 +14,7 @@ from repro.runs import COLOURS, expect
 
 @dataclass(frozen=True, kw_only=True)
 class Config(runs.Config):
-    sizes: tuple[int, ...] = (
-        4,
-        6,
-        10,
-        32,
-        100,
-        316,
-        10**3,
-        3_162,
-        10**4,
-        31_623,
-        10**5,
-        316_228,
-        10**6,
-    )
+    sizes: tuple[int, ...] = (4, 6, *(round(10 ** (half / 2)) for half in range(2, 13)))
     draws: int = 20
     noise: float = 0.5
     """Standard deviation σ of the noise."""
@@ -38,7 +24,7 @@ class Config(runs.Config):
     stopped_network_limit: int = 100
     """Networks are trained to the early-stopping time up to this n."""
     overfitted_network_limit: int = 6
-    """Networks are trained to interpolation up to this n; beyond it they would need far more width."""
+    """Networks are trained to interpolation up to this n; more would need far more width."""
     path_sizes: tuple[int, ...] = (32, 1_000, 31_623)
     """Sizes whose risk is followed over time; the first also with a network."""
     settling_sizes: tuple[int, ...] = (10, 32, 100, 316, 1_000, 3_162)
@@ -62,6 +48,7 @@ PRESETS = {
 
 _ASYMPTOTIC_FROM = 1_000  # below it the squared bias, which falls faster, still shows
 _GRID = (np.arange(600) + 0.5) / 600
+_RINGS = {"marker": "o", "ls": "", "color": "k", "fillstyle": "none", "ms": 5, "mew": 0.7}
 
 
 def _sample(config: Config, n: int, draw: int, *, on_grid: bool) -> tuple[Floats, Floats]:
@@ -96,12 +83,8 @@ def _settling_time(config: Config, n: int) -> float:
 
 
 def _against_size(config: Config) -> dict[str, Floats]:
-    risks: dict[str, list] = {
-        "stopped": [],
-        "overfitted": [],
-        "stopped_network": [],
-        "overfitted_network": [],
-    }
+    names = "stopped", "overfitted", "stopped_network", "overfitted_network"
+    risks: dict[str, list] = {name: [] for name in names}
     for draw, n in _progress.track(product(range(config.draws), sorted(config.sizes)), "risks"):
         scattered, grid = (_sample(config, n, draw, on_grid=choice) for choice in (False, True))
         t = config.time_factor * n ** (2 / 3)
@@ -134,70 +117,47 @@ def _rate(result: runs.Result[Config]) -> tuple[float, float] | tuple[None, None
     )
 
 
+def _plot_against_size(axis: Any, result: runs.Result[Config]) -> None:
+    sizes, (slope, error) = np.sort(result.config.sizes), _rate(result)
+    fitted = "" if slope is None else f", slope ${slope:.3f} \\pm {error:.3f}$"
+    runs.band(axis, sizes, result["overfitted"], color=COLOURS["red"], label=r"$t = \infty$")
+    label = rf"$t \propto n^{{2/3}}${fitted}"
+    runs.band(axis, sizes, result["stopped"], color=COLOURS["blue"], label=label)
+    for name, label in (
+        ("stopped", f"networks, $m$ = {result.config.width:,}"),
+        ("overfitted", ""),
+    ):
+        means = result[f"{name}_network"].mean(0)
+        axis.plot(sizes[: len(means)], means, label=label, **_RINGS)
+    axis.set(xlabel="$n$", title="(a) risk against sample size")
+
+
+def _plot_over_time(axis: Any, result: runs.Result[Config]) -> None:
+    times, network, sizes = result["times"], result["network_path"], result.config.path_sizes
+    for n, path, colour in zip(sizes, result["paths"], runs.shades(len(sizes)), strict=True):
+        axis.plot(times, path, color=colour, label=f"$n$ = {n:,}")
+        stop = result.config.time_factor * n ** (2 / 3)
+        risk = np.exp(np.interp(np.log(stop), np.log(times), np.log(path)))
+        axis.plot(stop, risk, "v", color=colour, markersize=6)
+    axis.plot(times[: len(network) : 2], network[::2], label=f"network, $n$ = {sizes[0]}", **_RINGS)
+    axis.set(xlabel="flow time $t$", title=r"(b) risk over time; triangles at $t \propto n^{2/3}$")
+
+
 @runs.styled
 def plot(result: runs.Result[Config]) -> Any:
-    config, sizes, (slope, error) = result.config, np.sort(result.config.sizes), _rate(result)
     figure, (left, middle, right) = runs.panels(1, 3, (3.6, 3.3))
-    plateau = {
-        "color": COLOURS["grey"],
-        "linewidth": 0.8,
-        "linestyle": ":",
-        "label": r"$2\sigma^2/3$",
-    }
-    rings = {
-        "marker": "o",
-        "linestyle": "",
-        "color": "k",
-        "fillstyle": "none",
-        "markersize": 5,
-        "mew": 0.7,
-    }
-    fitted = "" if slope is None else f", slope ${slope:.3f} \\pm {error:.3f}$"
-    runs.band(left, sizes, result["overfitted"], color=COLOURS["red"], label=r"$t = \infty$")
-    runs.band(
-        left,
-        sizes,
-        result["stopped"],
-        color=COLOURS["blue"],
-        label=rf"$t \propto n^{{2/3}}${fitted}",
-    )
-    for name, label in (("stopped", f"networks, $m$ = {config.width:,}"), ("overfitted", None)):
-        means = result[f"{name}_network"].mean(0)
-        left.plot(sizes[: len(means)], means, label=label, **rings)
-    left.set(xlabel="$n$", title="(a) risk against sample size")
-
-    times, network = result["times"], result["network_path"]
-    for n, path, colour in zip(
-        config.path_sizes, result["paths"], runs.shades(len(result["paths"])), strict=True
-    ):
-        middle.plot(times, path, color=colour, label=f"$n$ = {n:,}")
-        stop = config.time_factor * n ** (2 / 3)
-        middle.plot(
-            stop,
-            np.exp(np.interp(np.log(stop), np.log(times), np.log(path))),
-            "v",
-            color=colour,
-            ms=6,
-        )
-    middle.plot(
-        times[: len(network) : 2],
-        network[::2],
-        label=f"network, $n$ = {config.path_sizes[0]}",
-        **rings,
-    )
-    middle.set(
-        xlabel="flow time $t$", title=r"(b) risk over time; triangles at $t \propto n^{2/3}$"
-    )
-    for axis, corner in ((left, "lower left"), (middle, "lower left")):
-        axis.axhline(2 * config.noise**2 / 3, **plateau)
+    _plot_against_size(left, result)
+    _plot_over_time(middle, result)
+    for axis in (left, middle):
+        plateau = 2 * result.config.noise**2 / 3
+        axis.axhline(plateau, color=COLOURS["grey"], lw=0.8, ls=":", label=r"$2\sigma^2/3$")
         axis.set(xscale="log", yscale="log", ylabel="excess risk")
-        axis.legend(loc=corner)
+        axis.legend(loc="lower left")
 
-    n = np.array(config.settling_sizes, dtype=float)
+    n = np.array(result.config.settling_sizes, dtype=float)
+    bound = 7 * np.pi * n**2 * np.log(n)
     right.loglog(n, result["settling_times"], "o", label="measured")
-    right.loglog(
-        n, 7 * np.pi * n**2 * np.log(n), "--", color=COLOURS["grey"], label=r"$7\pi n^2 \log n$"
-    )
+    right.loglog(n, bound, "--", color=COLOURS["grey"], label=r"$7\pi n^2 \log n$")
     right.set(xlabel="$n$", ylabel=r"time until $\sup_x|f_t - f_\infty| \leq (n-1)^{-3}$")
     right.set_title("(c) time to overfit")
     right.legend()
@@ -206,10 +166,8 @@ def plot(result: runs.Result[Config]) -> Any:
 
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     config, sizes, (slope, error) = result.config, np.sort(result.config.sizes), _rate(result)
-    overfitted, n = (
-        result["overfitted"] / config.noise**2,
-        np.array(config.settling_sizes, dtype=float),
-    )
+    overfitted = result["overfitted"] / config.noise**2
+    n = np.array(config.settling_sizes, dtype=float)
     large, trained = overfitted[:, sizes >= _ASYMPTOTIC_FROM], result["stopped_network"].mean(0)
     return [
         # 0.05 parts −2/3 from the neighbouring textbook rates, −1/2 and −4/5.

@@ -84,10 +84,8 @@ def _design(rng: np.random.Generator, index: int) -> Floats:
 def compute(config: Config) -> runs.Result[Config]:
     rng = np.random.default_rng(config.seed)
     designs = [_design(rng, index) for index in range(config.designs)]
-    grid, x = (
-        (np.arange(config.grid_size) + 0.5) / config.grid_size,
-        np.sort(rng.uniform(0, pi, 50)),
-    )
+    grid = (np.arange(config.grid_size) + 0.5) / config.grid_size
+    x = np.sort(rng.uniform(0, pi, 50))
     operators = _progress.track([_ntk(grid), *(_g(alpha, grid) for alpha in _ALPHAS)], "spectra")
     lengths = np.r_[np.arange(0.25, 3.11, 0.05).round(2), pi]
     ranges = [np.linspace(0, length, config.comparison_size) for length in lengths]
@@ -98,7 +96,7 @@ def compute(config: Config) -> runs.Result[Config]:
         "least_g": [[_least(_g(alpha, x)) for x in designs] for alpha in _ALPHAS],
         "spectra": [np.linalg.eigvalsh(k / len(k))[::-1][: config.eigenvalues] for k in operators],
         "roots": [_roots(alpha, config.eigenvalues) for alpha in _ALPHAS],
-        "inverse_error": [np.abs(_g_inverse(a, x) @ _g(a, x) - np.eye(len(x))).max() for a in _ALPHAS],
+        "inverse_error": [abs(_g_inverse(a, x) @ _g(a, x) - np.eye(len(x))).max() for a in _ALPHAS],
         "lengths": lengths,
         "lower_margin": [_least(_ntk(x) - _g(1, x)) for x in ranges],
         "upper_margin": [_least(7 * _g(9 / 7, x) - _ntk(x)) for x in ranges],
@@ -197,10 +195,12 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         ),
         runs.claim(
             "Erratum: K ≤ 7·G_{9/7} is stated on [0, π] but is false there", "Lemma B.4",
-            "longest interval [0, L] on which it holds", _longest_range(result), expect.between(1, 3),
+            "longest interval [0, L] on which it holds", _longest_range(result),
+            expect.between(1, 3),
         ),
         runs.claim(
-            "λ_j(G₁) ≤ λ_j(K) ≤ 7·λ_j(G_{9/7})", "Lemma B.6", "least of each ratio, larger to smaller",
+            "λ_j(G₁) ≤ λ_j(K) ≤ 7·λ_j(G_{9/7})", "Lemma B.6",
+            "least of each ratio, larger to smaller",
             [(ntk / low).min(), (7 * high / ntk).min()], expect.above(1),
         ),
         runs.claim(
@@ -210,7 +210,8 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         # The midpoint rule errs by (ω/n)²/12.
         runs.claim(
             "Gram eigenvalues tend to 2/(πω_j²), for the roots ω_j of h", "Lemmas B.7, B.8",
-            "largest relative difference", np.abs(result["spectra"][1:] * pi * roots**2 / 2 - 1).max(),
+            "largest relative difference",
+            np.abs(result["spectra"][1:] * pi * roots**2 / 2 - 1).max(),
             expect.below((pi * config.eigenvalues / config.grid_size) ** 2 / 10),
         ),
         runs.claim(

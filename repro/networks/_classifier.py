@@ -48,9 +48,8 @@ class Classifier:
         inputs = jax.lax.with_sharding_constraint(images[batch], self._by_example)
         logits: Any = self.network.apply(params, inputs)
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels[batch])
-        return jnp.where(batch >= 0, jnp.stack([losses, logits.argmax(1) != labels[batch]]), 0).sum(
-            1
-        )
+        both = jnp.stack([losses, logits.argmax(1) != labels[batch]])
+        return jnp.where(batch >= 0, both, 0).sum(1)
 
     @partial(jax.jit, static_argnums=(0, 5))
     def step(self, state: Any, images: Array, labels: Array, batch: Array, size: int) -> Any:

@@ -61,7 +61,7 @@ def train_flow(
     seeds, tasks = _task.runs_of(seed, x, y, probe, loss)
     wanted = _checks.positive("t", t, or_zero=True)
     if wanted.ndim > 1 or wanted.size == 0 or (np.diff(wanted.ravel()) <= 0).any():
-        raise InputError(f"t must be a time or a rising list of times; got {t}.")
+        raise InputError(f"t must be a time or a rising list of times; got {t!r}.")
     never = until_loss is None and until_label_error is None
     for name, limit in (("until_loss", until_loss), ("until_label_error", until_label_error)):
         _checks.positive(name, limit or 0, or_zero=True)
@@ -75,11 +75,9 @@ def train_flow(
     size = _task.numbers_per_run(network, tasks, records, 16 + 3 * records * keep_path)
     histories = []
     for run in _batch.each_run(partial(integrate, setup, plan), (seeds, tasks), size, dtype):
-        times, params, gradients = (
-            plan.times[: run.pop("count")],
-            run.pop("params"),
-            int(run.pop("gradients")),
-        )
+        times = plan.times[: run.pop("count")]
+        params = run.pop("params")
+        gradients = int(run.pop("gradients"))
         kept = np.flatnonzero(np.isin(times, [*wanted.ravel(), times[-1]]) | (wanted.ndim == 0))
         curves = jax.tree.map(itemgetter(kept), run)
         histories.append(

@@ -41,7 +41,7 @@ class _Run(NamedTuple):
     point: Point
     direction: Array  # of the largest curvature
     curvature: Array
-    index: Array  # of the next record
+    slot: Array  # of the next record
     left: Array  # time to that record
     horizon: Array
     failed: Array
@@ -98,8 +98,8 @@ def _begin(setup: Setup, given: tuple[Any, Task], plan: Plan) -> _Run:
 
 
 def _running(run: _Run, plan: Plan) -> Any:
-    last = plan.times[jnp.maximum(run.index - 1, 0)]
-    return (run.index < len(plan.times)) & (last < run.horizon) & ~run.failed
+    last = plan.times[jnp.maximum(run.slot - 1, 0)]
+    return (run.slot < len(plan.times)) & (last < run.horizon) & ~run.failed
 
 
 def _advance(setup: Setup, run: _Run, plan: Plan) -> _Run:
@@ -114,24 +114,24 @@ def _advance(setup: Setup, run: _Run, plan: Plan) -> _Run:
         return point, left - gained, curvature, stalled | ~jnp.isfinite(point.gradient.sum())
 
     def record(run: _Run) -> _Run:
-        new, time = land.record(run.point.position), plan.times[run.index]
-        records = jax.tree.map(lambda a, b: a.at[run.index].set(b), run.records, new)
+        new, time = land.record(run.point.position), plan.times[run.slot]
+        records = jax.tree.map(lambda a, b: a.at[run.slot].set(b), run.records, new)
         first_loss = records["loss"][0]
         reached = (new["loss"] <= plan.until_loss * first_loss) & (
             new["label_error"] <= plan.until_label_error
         )
-        iterations = jnp.where(run.index == 0, jnp.int32(12), 1)  # later ones start warm
+        iterations = jnp.where(run.slot == 0, jnp.int32(12), 1)  # later ones start warm
         direction, curvature = land.power_iteration(run.point.position, run.direction, iterations)
         return run._replace(
             point=run.point._replace(gradients=run.point.gradients + 2 * iterations),
             direction=direction,
             curvature=curvature,
-            index=run.index + 1,
-            left=plan.times.at[run.index + 1].get(mode="clip") - time,
+            slot=run.slot + 1,
+            left=plan.times.at[run.slot + 1].get(mode="clip") - time,
             horizon=jnp.minimum(run.horizon, jnp.where(reached, plan.overshoot * time, jnp.inf)),
             # True flow never raises the loss.
             failed=~(new["loss"] <= 10 * first_loss + 1e-8)
-            | ((run.index == 0) & ~(curvature * plan.times[-1] <= _STIFFEST)),
+            | ((run.slot == 0) & ~(curvature * plan.times[-1] <= _STIFFEST)),
             records=records,
         )
 
@@ -151,7 +151,7 @@ def _advance(setup: Setup, run: _Run, plan: Plan) -> _Run:
 
 def _finish(setup: Setup, run: _Run) -> dict[str, Any]:
     params = _Landscape(setup, run.start, run.task).params(run.point.position)
-    return {"params": params, "gradients": run.point.gradients, "count": run.index, **run.records}
+    return {"params": params, "gradients": run.point.gradients, "count": run.slot, **run.records}
 
 
 def integrate(setup: Setup, plan: Plan, given: tuple[np.ndarray, Task]) -> dict[str, Any]:
@@ -163,21 +163,20 @@ def integrate(setup: Setup, plan: Plan, given: tuple[np.ndarray, Task]) -> dict[
     with _progress.bar("flow", len(plan.times), unit="record") as progress:
         while True:
             runs = _batch.over_runs(_advance, setup, runs, plan)
-            index, horizon, failed = jax.device_get((runs.index, runs.horizon, runs.failed))
-            last = plan.times[np.maximum(index - 1, 0)]
-            if (failed & (index <= 1)).any() and not np.max(runs.curvature) * plan.times[
-                -1
-            ] <= _STIFFEST:
+            slot, horizon, failed = jax.device_get((runs.slot, runs.horizon, runs.failed))
+            last = plan.times[np.maximum(slot - 1, 0)]
+            curvature, end = np.max(runs.curvature), plan.times[-1]
+            if (failed & (slot <= 1)).any() and not curvature * end <= _STIFFEST:
                 raise InputError(
-                    f"The loss has curvature {np.max(runs.curvature):.2g}, so flow to t = "
-                    f"{plan.times[-1]:g} would take too many steps. Standardise x and y, or lower t."
+                    f"The loss has curvature {curvature:.2g}, so flow to t = {end:g} would take "
+                    "too many steps. Standardise x and y, or lower t."
                 )
             if failed.any():
                 raise DivergenceError(
                     f"Training diverged near t = {last[failed.argmax()]:.3g}. Take shorter "
                     "steps (Euler's fraction below 2, or RKC), or scale the data to order 1."
                 )
-            if ((index == len(plan.times)) | (last >= horizon)).all():
+            if ((slot == len(plan.times)) | (last >= horizon)).all():
                 return _batch.over_runs(_finish, setup, runs)
             progress.set_postfix_str(f"t = {last.min():.3g}", refresh=False)
-            progress.update(index.min() - progress.n)
+            progress.update(slot.min() - progress.n)

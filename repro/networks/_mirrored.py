@@ -32,7 +32,7 @@ def _mirrored(std: float, sign: int) -> Callable[..., Array]:
 
 @jax.custom_jvp
 def _shared_gradient(z: Array) -> Array:
-    """z. Its gradient is computed once, where XLA would redo it for each parameter that it feeds."""
+    """z. Its gradient is computed once; XLA would redo it for each parameter that it feeds."""
     return z
 
 

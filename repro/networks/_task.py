@@ -59,9 +59,8 @@ def label_error(loss: str, outputs: Array, y: Array) -> Array:
         margins = jnp.where(y > middle, 1, -1) * (outputs - (middle if loss == "squared" else 0))
     else:
         is_class = jax.nn.one_hot(y.argmax(1), y.shape[1], dtype=bool)
-        margins = jnp.where(is_class, outputs, 0).sum(1) - jnp.where(
-            is_class, -jnp.inf, outputs
-        ).max(1)
+        best_other = jnp.where(is_class, -jnp.inf, outputs).max(1)
+        margins = jnp.where(is_class, outputs, 0).sum(1) - best_other
     return jnp.mean(margins <= _MARGIN, dtype=outputs.dtype)
 
 
@@ -94,7 +93,9 @@ def runs_of(seed: ArrayLike, x: Any, y: Any, probe: Any, loss: str) -> tuple[np.
     """The seeds, and a task for each, stacked."""
     seeds = np.ravel(seed)
     if np.ndim(seed) > 1 or seeds.dtype.kind not in "iu" or ((seeds < 0) | (seeds >= 2**32)).any():
-        raise InputError(f"seed must be a whole number in [0, 2³²), or a list of them; got {seed}.")
+        raise InputError(
+            f"seed must be a whole number in [0, 2³²), or a list of such; got {seeds}."
+        )
     seeds, x = seeds.astype(np.uint32), _checks.numbers("x", x)
     if x.ndim < 3:
         task = Task.of(x, y, probe, loss)

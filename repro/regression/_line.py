@@ -57,7 +57,7 @@ class _Chain:
             np.tensordot(noise, self._sandwich(self.to_joint.T), ((0, 1), (0, 1))),
             np.pad(problem.y, ((self.padding, 0), (0, self.free.shape[1]))),
             np.pad(problem.counts, (self.padding, 0)),
-        )  # type: ignore[arg-type]
+        )
         for array in steps:
             _gram.require_finite(array)
         starts = range(0, len(steps.y), _CHUNK)
@@ -91,7 +91,7 @@ class _Chain:
         )
 
     def solve(self, filter: Filter) -> tuple[Floats, Floats, Floats]:
-        """States (n, rank, outputs), costates left of each point and after the last, coefficients."""
+        """States (n, rank, outputs), the n + 1 costates around them, and coefficients."""
         shifts, weights = filter.poles()
         k, lanes, joint = self.outputs, np.ones_like(shifts), self.to_joint
         mean = np.pad(joint @ self.free, ((0, 0), (k, 0)))[..., None] * lanes

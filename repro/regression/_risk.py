@@ -35,7 +35,7 @@ def _breaks(f: Callable, low: float, high: float) -> Floats:
 def _quadrature(f: Callable, interval: ArrayLike) -> Iterator[tuple[Floats, Floats]]:
     ends = _checks.finite("interval", interval)
     if ends.shape != (2,) or ends[0] >= ends[1]:
-        raise InputError(f"interval must be (low, high) with low < high; got {interval}.")
+        raise InputError(f"interval must be (low, high) with low < high; got {interval!r}.")
     breaks, (nodes, weights) = _breaks(f, *ends), np.polynomial.legendre.leggauss(3)
     for start in range(0, len(breaks) - 1, _BLOCK):
         edges = breaks[start : start + _BLOCK + 1, None]

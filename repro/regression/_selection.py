@@ -40,10 +40,8 @@ def by_gcv(problem: Problem, flow: bool, strengths: Floats | None) -> Path:
     # their noise. Ridge leaves a little of every direction.
     trusted = freedom >= (0.05 if flow else 1e-9) * n
     trusted[freedom.argmax()] = True
-    strengths, errors = (
-        strengths[trusted],
-        n * squares[trusted] / np.maximum(freedom[trusted], 1e-100) ** 2,
-    )
+    strengths = strengths[trusted]
+    errors = n * squares[trusted] / np.maximum(freedom[trusted], 1e-100) ** 2
     best = Filter(flow, strengths[errors.argmin()])
     return Path(strengths, errors, Fit(problem, spectrum.solve([best]), (), "dense"))
 

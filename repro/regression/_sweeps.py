@@ -6,7 +6,7 @@ sums, which fuse. What an observation would cancel, row 0 of m and P and entry 0
 computed as a product instead, which keeps clusters of points accurate.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +16,10 @@ from jaxtyping import Array
 class Steps(NamedTuple):
     """Per point: T and Q from the point before, targets, and counts (0 for padding)."""
 
-    transition: Array
-    noise: Array
-    y: Array
-    counts: Array
+    transition: Any
+    noise: Any
+    y: Any
+    counts: Any
 
 
 def _times(a: Array, b: Array) -> Array:
@@ -70,7 +70,7 @@ def smooth(
         mean, spread, pull, precision, surprise = _advance(*carry, step, shifts)
         return (mean, spread), (mean, spread, pull, precision * surprise)
 
-    def retreat(after: Array, point: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+    def retreat(after: Array, point: Any) -> tuple[Array, tuple[Array, Array]]:
         transition, pull, push = point
         first = _times(pull[None], after) + push[None]
         before = jnp.where(jnp.arange(len(after))[:, None, None] == 0, first, after)

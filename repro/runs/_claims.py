@@ -53,7 +53,7 @@ def markdown_table(claims: Iterable[Claim]) -> str:
     """The table that `verify` prints and the gallery shows."""
     rows = [["statement", "source", "expected", "measured", "status"], ["---"] * 5]
     for each in claims:
-        values = [] if each.measured is None else np.atleast_1d(each.measured)
+        values = np.atleast_1d([] if each.measured is None else each.measured)
         measured = ", ".join(f"{value:.4g}" for value in values) or "not measured"
         rows.append([each.name, each.source, each.expected, measured, each.status])
     return "\n".join("| " + " | ".join(c.replace("|", r"\|") for c in row) + " |" for row in rows)

@@ -14,14 +14,12 @@ def _command(result: Result) -> str:
     preset = result.environment.get("scale", "laptop").replace("custom", "paper")
     changes = differences(result.config, _registry.module(result.name).PRESETS[preset])
     values = {field: ours for field, (ours, _) in changes.items()}
+    if result.config.seed:
+        values["seed"] = result.config.seed
     words = ["python", "-m", f"repro.{result.name}", "--preset", preset]
-    for field, value in (
-        values | ({"seed": result.config.seed} if result.config.seed else {})
-    ).items():
-        words += [
-            f"--{field.replace('_', '-')}",
-            *map(str, value if isinstance(value, list) else [value]),
-        ]
+    for field, value in values.items():
+        words.append(f"--{field.replace('_', '-')}")
+        words += map(str, value if isinstance(value, list) else [value])
     return shlex.join(words)
 
 

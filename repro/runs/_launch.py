@@ -30,10 +30,8 @@ def _last_line(text: str) -> str:
 def _has_accelerator() -> bool:
     """Asked in a process of its own, since a process that has asked keeps the device."""
     probe = [sys.executable, "-c", "import jax; print(jax.default_backend())"]
-    return _last_line(subprocess.run(probe, capture_output=True, text=True).stdout) in (
-        "gpu",
-        "tpu",
-    )
+    backend = _last_line(subprocess.run(probe, capture_output=True, text=True).stdout)
+    return backend in ("gpu", "tpu")
 
 
 def locally(jobs: Sequence[Callable[[], None]], workers: int | None) -> list[str]:

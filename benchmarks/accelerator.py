@@ -1,0 +1,84 @@
+"""The same work on an accelerator and on its host: do they agree, and how much faster is it?"""
+
+import os
+import sys
+import time
+from functools import partial
+from typing import Literal
+
+import jax
+import numpy as np
+import optax
+import tyro
+
+from benchmarks import solvers, training
+from benchmarks.measure import Contestant, Work, measure
+from repro import _precision, kernels, networks
+from repro.networks._classifier import Classifier
+
+_LAST_START = 8 * 60  # seconds; a row takes well under two minutes
+_PLATFORMS = {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}
+
+
+def _single_precision_gram(n: int) -> Work:
+    x = jax.device_put(np.random.default_rng(0).normal(0, 1 / 16, (n, 256)).astype(np.float32))
+    return partial(kernels.ReluNTK(), x)
+
+
+def _alexnet(n: int) -> Work:
+    """One epoch on random bytes, which time it as well as pictures do."""
+    rng, model = np.random.default_rng(0), Classifier(networks.AlexNet(), optax.sgd(0.01, 0.9))
+    data = model.place((rng.integers(256, size=(n, 32, 32, 3), dtype=np.uint8), np.arange(n) % 10))
+    start = model.start(0, data[0])
+
+    def work() -> float:
+        with _precision.training():
+            return model.evaluate(model.epoch(start, *data, np.arange(n), 128), *data)[0]
+
+    return work
+
+
+# The work, its size, and the difference allowed, relative to the largest value. float32 training
+# amplifies rounding, and RKC may choose other steps.
+_ROWS: dict[str, tuple[Contestant, int, float]] = {
+    "NTK Gram matrix, float32, d = 256": (_single_precision_gram, 4_000, 1e-5),
+    "NTK flow, d = 3": (partial(solvers.flow, 3), 4_000, 1e-8),
+    "NTK flow, d = 1": (partial(solvers.flow, 1), 10**5, 1e-12),
+    "SGD, 4 draws of both networks": (partial(training.sgd, 4), 20_000, 0.02),
+    "Full-batch flow by RKC": (partial(training.flow, networks.RKC()), 2_000, 0.02),
+    "AlexNet, one epoch": (_alexnet, 1_024, 1e-3),
+}
+
+
+def main(device: Literal["gpu", "tpu", "cpu"] = "gpu") -> None:
+    """Check and time the device against the host within ten minutes; exit with 1 unless all agree.
+
+    Args:
+        device: cpu compares the host with itself, as a rehearsal.
+    """
+    deadline, outcomes = time.monotonic() + _LAST_START, []
+    print(f"| task | size | {device}, s | host, s | ratio | difference | |\n{'| --- ' * 7}|")
+    for name, (work, size, tolerance) in _ROWS.items():
+        if time.monotonic() > deadline:
+            sys.exit(f"Ten minutes are nearly over, so {name!r} and the rest were not run.")
+        timings = []
+        for platform in (device, "cpu"):
+            os.environ["JAX_PLATFORMS"] = _PLATFORMS[platform]  # for the process that measures
+            try:
+                timings.append(measure(work, size))
+            except RuntimeError as error:
+                sys.exit(f"{name} failed on the {platform}: {error}")
+        there, here = timings
+        difference = np.abs(there.values - here.values).max() / np.abs(here.values).max()
+        outcomes.append(difference <= tolerance)
+        print(
+            f"| {name} | {size:,} | {there.seconds:.3g} | {here.seconds:.3g} | "
+            f"{here.seconds / there.seconds:.3g}× | {difference:.0e} | "
+            f"{'agrees' if outcomes[-1] else 'DIFFERS'} |",
+            flush=True,
+        )
+    sys.exit(not all(outcomes))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
