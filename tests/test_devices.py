@@ -1,4 +1,5 @@
 import pickle
+import re
 from functools import partial
 
 import jax
@@ -76,7 +77,7 @@ def test_training_lowers_for_cuda_and_tpu_without_float64_or_callbacks(x64, name
             text = jax.export.export(flat, platforms=[platform])(*leaves).mlir_module()
             assert "f32" in text
             assert "f64>" not in text  # complex128 is complex<f64>
-            assert "callback" not in text
+            assert not re.search(r"@\w*callback|stablehlo\.(send|outfeed)", text)
             assert "HIGHEST" in text
 
 

@@ -123,8 +123,8 @@ def test_lanczos_is_picked_for_early_stopping_with_or_without_the_matrix(
 
 
 def test_dense_takes_over_where_lanczos_cannot(rng):
-    x, y = rng.uniform(size=(1_000, 3)), rng.normal(size=1_000)
-    for t, solver in ((1e9, "auto"), (np.inf, "lanczos")):
+    x, y = rng.uniform(size=(1_000, 2)), rng.normal(size=1_000)
+    for t, solver in ((1e12, "auto"), (np.inf, "lanczos")):
         fit = gradient_flow(Laplace(1.0), x, y, t, solver=solver)
         assert fit.solver == "dense"
         assert_allclose(fit(x), y, atol=1e-8)

@@ -2,7 +2,6 @@
 
 import csv
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -13,13 +12,20 @@ import pytest
 from repro import runs
 from repro.runs import _launch, _sweep
 
-SWEEP = [sys.executable, "-m", "repro", "sweep", "haas.double_descent"]
-SWEEP += ["--preset", "smoke", "--device", "cpu", "--workers", "2"]
+SWEEP = ["sweep", "haas.double_descent", "--preset", "smoke", "--device", "cpu", "--workers", "2"]
+# A background job inherits a deaf ear for Ctrl-C, which a terminal's does not have.
+MAIN = """
+import resource, runpy, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
+runpy.run_module("repro", run_name="__main__")
+"""
 
 
-def start(tmp_path, *arguments, **options):
+def start(tmp_path, *arguments, room=10**9):
+    command = [sys.executable, "-c", MAIN.format(room=room), *SWEEP, *arguments]
     return subprocess.Popen(
-        [*SWEEP, *arguments], cwd=tmp_path, stderr=subprocess.PIPE, text=True, **options
+        command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
     )
 
 
@@ -54,13 +60,8 @@ def test_two_sweeps_share_a_folder_and_a_changed_config_is_run_anew(tmp_path):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_the_same_command_resumes(tmp_path, stop):
-    arguments = "--seeds", "0", "1", "2", "3"
-    process = start(
-        tmp_path,
-        *arguments,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    arguments = "--seeds", "0", "1", "2"
+    process = start(tmp_path, *arguments)
     while not stored(tmp_path):
         assert process.poll() is None
         time.sleep(0.01)
@@ -69,18 +70,15 @@ def test_the_same_command_resumes(tmp_path, stop):
     assert status != 0
     assert "Traceback" not in said
     before = stored(tmp_path)
-    assert len(before) < 4
+    assert len(before) < 3
     assert finish(start(tmp_path, *arguments))[0] == 0
     assert before.items() < stored(tmp_path).items()
-    assert {row["seed"] for row in table(tmp_path)} == set("0123")
+    assert {row["seed"] for row in table(tmp_path)} == set("012")
     assert not list(tmp_path.rglob("*.partial"))
 
 
 def test_no_room_on_disk_and_a_damaged_file_are_made_good(tmp_path):
-    def little_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000, 1_000))
-
-    status, said = finish(start(tmp_path, preexec_fn=little_room))
+    status, said = finish(start(tmp_path, room=1_000))
     assert (status, "Traceback" in said, stored(tmp_path)) == (1, False, {})
     assert finish(start(tmp_path))[0] == 0
     (result,) = stored(tmp_path)

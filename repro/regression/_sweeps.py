@@ -70,7 +70,7 @@ def smooth(
         mean, spread, pull, precision, surprise = _advance(*carry, step, shifts)
         return (mean, spread), (mean, spread, pull, precision * surprise)
 
-    def retreat(after: Array, point: Any) -> tuple[Array, tuple[Array, Array]]:
+    def retreat(after: Array, point: Any) -> tuple[Array, Any]:
         transition, pull, push = point
         first = _times(pull[None], after) + push[None]
         before = jnp.where(jnp.arange(len(after))[:, None, None] == 0, first, after)
