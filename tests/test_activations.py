@@ -60,9 +60,17 @@ def test_series_work_under_jit_grad_and_vmap(wide):
 def test_limits_point_to_the_sine_form(x64):
     with pytest.raises(InputError, match="sine_spike"):
         gaussian_spike(1 / 5000)
-    for evaluate in (gaussian_spike(0.01), jax.jit(gaussian_spike(0.01))):
+    spike = gaussian_spike(0.01)
+    for evaluate in (spike, jax.jit(spike), jax.jit(jax.vmap(spike)), jax.vmap(jax.grad(spike))):
         with pytest.warns(AccuracyWarning, match="sine_spike"):
             evaluate(np.array([0.0, 12.0])).block_until_ready()
+            jax.effects_barrier()
+
+
+def test_a_vmapped_series_does_not_grow_with_the_batch():
+    slopes = jax.vmap(jax.vmap(jax.grad(gaussian_spike(0.5))))
+    few, many = (str(jax.make_jaxpr(slopes)(np.zeros((n, n)))).count("callback[") for n in (2, 9))
+    assert few == many > 0
 
 
 @given(

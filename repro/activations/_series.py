@@ -68,6 +68,16 @@ def _warn(largest: Any) -> None:
     )
 
 
+@jax.custom_batching.custom_vmap
+def _warn_when_run(at: Array) -> None:
+    """Warn from traced code, unless `at` is negative."""
+    jax.lax.cond(at >= 0, lambda: jax.debug.callback(_warn, at), lambda: None)
+
+
+# One callback for a whole batch: vmap would unroll one for each element.
+_warn_when_run.def_vmap(lambda _size, _batched, at: (_warn_when_run(at.max(initial=-1)), None))
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _evaluate(series: HermiteSeries, x: Array) -> Array:
     with _precision.float64():
@@ -75,11 +85,7 @@ def _evaluate(series: HermiteSeries, x: Array) -> Array:
         total = total.astype(x.dtype)
     largest = jnp.abs(x).max(initial=0)
     if is_traced(inaccurate):
-        # Under vmap both branches run, so the callback looks again.
-        def report() -> None:
-            jax.debug.callback(lambda bad, at: _warn(at) if bad else None, inaccurate, largest)
-
-        jax.lax.cond(inaccurate, report, lambda: None)
+        _warn_when_run(jnp.where(inaccurate, largest, -1))
     elif inaccurate:
         _warn(largest)
     return total
