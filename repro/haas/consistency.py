@@ -51,7 +51,8 @@ _ESTIMATORS = {
 _INTERPOLANTS, _STOPPED, _SPIKY = (
     list(_ESTIMATORS)[part] for part in (slice(6), slice(6, 8), slice(8, 10))
 )
-_MEASURES = ("risk", "train_error", "norm")
+_MEASURES = ("risk", "train_error", "norm", "variance")
+_NOISE_COLUMNS = 3
 
 
 def _target(x: Floats) -> Floats:
@@ -96,18 +97,19 @@ def _measure(config: Config, d: int, n: int, draw: int, name: str) -> tuple[floa
     rng = np.random.default_rng([config.seed, d, n, draw])
     x = rng.uniform(size=(n, d))
     y = _target(x) + config.noise * rng.standard_normal(n)
+    test = rng.uniform(size=(config.test_size, d))
+    # Every estimator is linear in y, so its fit to pure noise measures the variance in its risk.
+    columns = np.c_[y, config.noise * rng.standard_normal((n, _NOISE_COLUMNS))]
     with warnings.catch_warnings():
         # Smooth kernels go singular on close points. The training error shows it: see _curves.
         warnings.simplefilter("ignore", AccuracyWarning)
-        fit = _fit(name, x, y)
-    where: Any = (
-        {"interval": (0, 1)} if d == 1 else {"points": rng.uniform(size=(config.test_size, d))}
-    )
-    norm = _spike_norm(fit.spikes(x), n, d) if name in _SPIKY else fit.rkhs_norm()
+        fit = _fit(name, x, columns)
+    predicted = fit(test)
     return (
-        float(regression.excess_risk(fit, _target, **where)),
-        np.mean((fit(x) - y) ** 2),
-        float(norm),
+        np.mean((predicted[:, 0] - _target(test)) ** 2),
+        np.mean((fit(x)[:, 0] - y) ** 2),
+        _spike_norm(fit.spikes(x)[:, 0], n, d) if name in _SPIKY else fit.rkhs_norm()[0],
+        np.mean(predicted[:, 1:] ** 2),
     )
 
 
@@ -121,7 +123,7 @@ def _key(d: int, name: str) -> str:
 
 
 def compute(config: Config) -> runs.Result[Config]:
-    """For each dimension and estimator, an array (risk | training error | norm, draws, sizes)."""
+    """For each dimension and estimator, an array (_MEASURES, draws, sizes)."""
     arrays = {}
     for d, name in _progress.track(product(config.dimensions, _ESTIMATORS), "estimators"):
         rows = [
@@ -134,13 +136,13 @@ def compute(config: Config) -> runs.Result[Config]:
 
 
 def _curves(result: runs.Result[Config], d: int, name: str) -> dict[str, Floats]:
-    """Sizes, and means over the draws, with risk and training error in units of σ²."""
-    risk, train_error, norm = result[_key(d, name)]
-    variance, sizes = result.config.noise**2, np.array(_sizes(result.config, d, name))
-    kept = (train_error.max(0) <= 0.01 * variance) | (name not in _INTERPOLANTS)
-    means = risk.mean(0) / variance, train_error.mean(0) / variance, norm.mean(0)
+    """Sizes, and means over the draws, in units of σ² but for the norm."""
+    measured = dict(zip(_MEASURES, result[_key(d, name)], strict=True))
+    unit, sizes = result.config.noise**2, np.array(_sizes(result.config, d, name))
+    kept = (measured["train_error"].max(0) <= 0.01 * unit) | (name not in _INTERPOLANTS)
     return {"n": sizes[kept]} | {
-        key: mean[kept] for key, mean in zip(_MEASURES, means, strict=True)
+        key: values.mean(0)[kept] / (1 if key == "norm" else unit)
+        for key, values in measured.items()
     }
 
 
@@ -169,10 +171,10 @@ def plot(result: runs.Result[Config]) -> Any:
     return figure
 
 
-def _slope(curves: dict[str, Floats]) -> float | None:
+def _slope(curves: dict[str, Floats], measure: str) -> float | None:
     """Over the upper half of the sizes, where the rates have set in."""
     upper = slice(len(curves["n"]) // 2 - 1, None)
-    return runs.slope(curves["n"][upper], curves["risk"][upper])[0]
+    return runs.slope(curves["n"][upper], curves[measure][upper])[0]
 
 
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
@@ -181,7 +183,7 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         curves = {name: _curves(result, d, name) for name in _ESTIMATORS}
         enough, rate = curves["Laplace"]["n"].max(initial=0) >= 2_000, (d + 1) / (2 * d + 1)
         overfitted = [curves[name] for name in _INTERPOLANTS + _STOPPED if len(curves[name]["n"])]
-        rough = [_slope(curves[name]) for name in ("Laplace", "NTK", *_STOPPED)]
+        rough = [_slope(curves[name], "variance") for name in ("Laplace", "NTK", *_STOPPED)]
         ratios = [runs.slope(curves[name]["n"], _norm_ratio(result, d, name))[0] for name in _SPIKY]
         checks: list[tuple[Any, ...]] = [
             ("Ridge and flow are stopped below the noise level", "assumption (O)",
@@ -191,16 +193,17 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             ("Overfitted estimators keep a share of the noise", harmful,
              "least risk/σ² of the eight, each at its largest n",
              min(c["risk"][-1] for c in overfitted), expect.above(0.1)),
-            ("Their risk levels off", harmful, "slope for Laplace, NTK, ridge and flow",
+            # The theorem bounds the variance. The bias on top of it still falls at these sizes.
+            ("Their variance levels off", harmful, "slope for Laplace, NTK, ridge and flow",
              None if None in rough else rough, expect.above(-0.1)),
             ("Spiky-smooth interpolants have no training error", benign,
              "largest training error/σ²",
              max(curves[name]["train_error"].max() for name in _SPIKY), expect.below(1e-16)),
-            # Its variance falls as n^(−3/(4d + 4)).
-            ("With ρ = n^(−1/4d) they converge", benign, "slope", _slope(curves[_SPIKY[0]]),
-             expect.near(-3 / (4 * d + 4), 0.1)),
-            ("With ρ ∝ n^(d/(2d+1)) they converge at the optimal rate or faster", benign, "slope",
-             _slope(curves[_SPIKY[1]]), expect.below(-rate + 0.1)),
+            # Ridge ρ/n leaves (n/ρ)^(d/(d+1)) degrees of freedom, out of n.
+            ("With ρ = n^(−1/4d) their variance falls as n^(−3/(4d+4))", benign, "slope",
+             _slope(curves[_SPIKY[0]], "variance"), expect.near(-3 / (4 * d + 4), 0.1)),
+            ("With ρ ∝ n^(d/(2d+1)) they converge at the optimal rate or faster", benign,
+             "slope of the risk", _slope(curves[_SPIKY[1]], "risk"), expect.below(-rate + 0.1)),
             ("Their norm outgrows the least interpolating norm", "assumption (N)",
              "slope of the ratio", None if None in ratios else ratios, expect.above(0.1)),
         ]  # fmt: skip
