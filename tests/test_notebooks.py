@@ -31,7 +31,7 @@ def test_it_runs_without_warnings(path, tmp_path, monkeypatch):
     monkeypatch.delenv("JAX_NUMPY_RANK_PROMOTION")  # as a user has it
     notebook = nbformat.read(path, 4)
     place = {"metadata": {"path": tmp_path}}
-    NotebookClient(notebook, resources=place, record_timing=False).execute()
+    NotebookClient(notebook, resources=place, record_timing=False, coalesce_streams=True).execute()
     assert [o.text for o in outputs(notebook) if "Warning" in o.get("text", "")] == []
     assert pictures(notebook)
     if os.environ.get("WRITE_NOTEBOOKS"):

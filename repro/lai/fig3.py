@@ -85,7 +85,7 @@ def _plot_curves(axis: Any, draws: list[np.ndarray]) -> None:
         for label, (curve, colour, dashes) in lines.items():
             style = {"alpha": 0.22, "linewidth": 0.6} if number else {"label": label, "ls": dashes}
             axis.plot(times, curve, color=COLOURS[colour], **style)
-    axis.set(xscale="log", xlabel="flow time $t$", ylim=(0, 1.03))
+    axis.set(xscale="log", xlabel="flow time $t$", ylim=(-0.09, 1.03))  # room for the marks
     _gaps.mark(axis, _gaps_of(draws[0]))
 
 
@@ -104,7 +104,8 @@ def plot(result: runs.Result[Config]) -> Any:
             axis.plot(p, np.median(gaps, axis=0), "-", color=COLOURS["green"])
             axis.set(xlabel="corruption $p$", xticks=p)
         row[-2].set_yscale("symlog", linthresh=100, linscale=0.5)
-        row[-2].set(title=r"$t_\mathrm{label} - t_\mathrm{opt}$", ylim=(-20, None))
+        highest = 2 * np.nanmax(time, initial=100)
+        row[-2].set(title=r"$t_\mathrm{label} - t_\mathrm{opt}$", ylim=(-20, highest))
         row[-1].set_title("test accuracy lost, points")
     handles, labels = axes[0, 0].get_legend_handles_labels()
     key = "bold and marked: the first draw; faint: the others; green line: median"
