@@ -148,11 +148,11 @@ def plot(result: runs.Result[Config]) -> Any:
     figure, (left, middle, right) = runs.panels(1, 3, (3.6, 3.3))
     _plot_against_size(left, result)
     _plot_over_time(middle, result)
-    for axis in (left, middle):
+    for axis, corner in ((left, "lower left"), (middle, "lower right")):
         plateau = 2 * result.config.noise**2 / 3
         axis.axhline(plateau, color=COLOURS["grey"], lw=0.8, ls=":", label=r"$2\sigma^2/3$")
         axis.set(xscale="log", yscale="log", ylabel="excess risk")
-        axis.legend(loc="lower left")
+        axis.legend(loc=corner)
 
     n = np.array(result.config.settling_sizes, dtype=float)
     bound = 7 * np.pi * n**2 * np.log(n)
