@@ -168,7 +168,9 @@ def test_the_classifier_takes_strings_and_is_near_its_limit(loss):
 
 
 @pytest.mark.parametrize(
-    "activation", ["relu", jax.nn.relu, jnp.tanh, activations.spiky_relu()], ids=str
+    "activation",
+    ["relu", jax.nn.relu, jnp.tanh, activations.spiky_relu()],
+    ids=["by name", "relu", "tanh", "spiky"],
 )
 def test_networks_survive_pickle_and_report_an_unreached_rule(activation):
     with pytest.warns(ConvergenceWarning, match="t_loss was not reached"):
