@@ -66,7 +66,9 @@ def test_solvers_agree_on_unsorted_tied_and_clustered_points(kernel, seed, n, lo
     assert_allclose(lanczos, dense, atol=1e-8)
 
 
-def test_the_line_solver_spans_chunks_paths_and_outputs(rng):
+def test_the_line_solver_spans_chunks_paths_and_outputs(rng, monkeypatch):
+    monkeypatch.setattr("repro.regression._line._BLOCK", 128)
+    monkeypatch.setattr("repro.regression._line._LONG_CHUNK", 512)
     x = rng.permutation(np.linspace(0, 1, 1_100))
     y = rng.normal(size=(1_100, 2))
     t = [[0, 1e2], [1e6, np.inf]]

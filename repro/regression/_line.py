@@ -7,7 +7,7 @@ does not grow with the shifts and one compilation serves every n. A sequential s
 accelerator, so all of it runs on the host.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import jax
@@ -22,7 +22,8 @@ from repro.regression._fit import Part
 from repro.regression._markov import NtkTerm, Term
 from repro.regression._problem import Filter, Problem
 
-_CHUNK = 1024
+_BLOCK = 1024  # points; XLA runs much longer scans by a slower kind of loop
+_LONG_CHUNK = 32 * _BLOCK  # where n is large enough to pay for the padding
 _PREDICTION_BLOCK = 2**16
 
 
@@ -36,6 +37,7 @@ class _Chain:
     """The joint process of all terms at the data. Its first state entry is their total value."""
 
     def __init__(self, problem: Problem, terms: Sequence[Term]) -> None:
+        self.problem, self.terms = problem, terms
         x, slices = problem.x[:, 0], _slices(terms)
         rank, self.outputs = slices[-1].stop, problem.y.shape[1]
         self.to_joint = np.eye(rank)
@@ -47,21 +49,24 @@ class _Chain:
         self.free = np.eye(rank)[:, [i for _, s in coupled for i in range(s.start, s.stop)]]
         self.ends = [term.boundary(x[0], x[-1]) for term, _ in coupled]
 
-        self.padding = -len(x) % _CHUNK
-        x = np.pad(x, (self.padding + 1, 0), mode="edge")
-        drift, noise = np.zeros((2, rank, rank, len(x) - 1))
-        for term, part in zip(terms, slices, strict=True):
-            drift[part, part], noise[part, part] = term.step(x[:-1], x[1:])
-        steps = _sweeps.Steps(
-            np.eye(rank) + np.tensordot(drift, self._sandwich(self.to_terms), ((0, 1), (0, 1))),
-            np.tensordot(noise, self._sandwich(self.to_joint.T), ((0, 1), (0, 1))),
-            np.pad(problem.y, ((self.padding, 0), (0, self.free.shape[1]))),
-            np.pad(problem.counts, (self.padding, 0)),
-        )
-        for array in steps:
-            _gram.require_finite(array)
-        starts = range(0, len(steps.y), _CHUNK)
-        self.chunks = [_sweeps.Steps(*(a[i : i + _CHUNK] for a in steps)) for i in starts]
+    def _chunks(self, ends: range) -> Iterator[_sweeps.Steps]:
+        """The steps up to each end, made while the chunk before is swept. The first is padded."""
+        problem, rank, size = self.problem, len(self.start), ends.step
+        to_transition, to_noise = self._sandwich(self.to_terms), self._sandwich(self.to_joint.T)
+        for end in ends:
+            begin = max(end - size, 0)
+            x = problem.x[max(begin - 1, 0) : end, 0]
+            x = np.concatenate([np.full(size + 1 - len(x), x[0]), x])
+            drift, noise = np.zeros((2, rank, rank, size))
+            for term, part in zip(self.terms, _slices(self.terms), strict=True):
+                drift[part, part], noise[part, part] = term.step(x[:-1], x[1:])
+            y, counts = np.zeros((size, self.outputs + self.free.shape[1])), np.zeros(size)
+            y[begin - end :, : self.outputs] = problem.y[begin:end]
+            counts[begin - end :] = problem.counts[begin:end]
+            transition = _gram.require_finite(np.tensordot(drift, to_transition, ((0, 1), (0, 1))))
+            noise = _gram.require_finite(np.tensordot(noise, to_noise, ((0, 1), (0, 1))))
+            steps = np.eye(rank) + transition, noise, y, counts
+            yield _sweeps.Steps(*(a.reshape(-1, _BLOCK, *a.shape[1:]) for a in steps))
 
     def _sandwich(self, right: Floats) -> Floats:
         """The linear map M ↦ to_joint · M · right."""
@@ -90,36 +95,32 @@ class _Chain:
             pick.T @ unknowns[:, free:], 0, -1
         )
 
-    def solve(self, filter: Filter) -> tuple[Floats, Floats, Floats]:
-        """States (n, rank, outputs), the n + 1 costates around them, and coefficients."""
+    def solve(self, filter: Filter, states: Floats, costates: Floats, coefficients: Floats) -> None:
+        """Fill in states (n, rank, outputs), the n + 1 costates around them, and coefficients."""
         shifts, weights = filter.poles()
-        k, lanes, joint = self.outputs, np.ones_like(shifts), self.to_joint
-        mean = np.pad(joint @ self.free, ((0, 0), (k, 0)))[..., None] * lanes
+        lanes, joint = np.ones_like(shifts), self.to_joint
+        mean = np.pad(joint @ self.free, ((0, 0), (self.outputs, 0)))[..., None] * lanes
         spread = (joint @ self.start @ joint.T)[..., None] * lanes
-        carries = [(mean, spread, 0 * mean[: self.free.shape[1]])]
-        with _progress.bar("sweeps", 2 * len(self.chunks)) as progress:
-            for chunk in self.chunks:
-                carries.append(_sweeps.forward(*carries[-1], chunk, shifts))
+        carry, swept = (mean, spread, 0 * mean[: self.free.shape[1]]), []
+        n = len(states)
+        size = _LONG_CHUNK if n > 2 * _LONG_CHUNK else _BLOCK
+        ends = range(n, 0, -size)[::-1]
+        with _progress.bar("sweeps", 2 * len(ends)) as progress:
+            for end, chunk in zip(ends, self._chunks(ends), strict=True):
+                carry, entry = _sweeps.forward(carry, chunk, shifts)
+                swept.append((max(end - size, 0), end, chunk, entry))
                 progress.update()
-            start, costate = self._close(*carries.pop())
-            costate, pieces = costate * lanes, []
-            last = (costate * weights).real.sum(-1)
-            for chunk, (mean, spread, _) in zip(self.chunks[::-1], carries[::-1], strict=True):
-                mean = np.asarray(mean)
-                mean = mean[:, :k] + np.einsum("ifz,fkz->ikz", mean[:, k:], start)
-                known = chunk._replace(y=chunk.y[:, :k])
-                costate, piece = _sweeps.smooth(mean, spread, costate, known, shifts, weights)
-                pieces.append(piece)
+            start, costate = self._close(*carry)
+            costate = costate * lanes
+            costates[n] = (costate * weights).real.sum(-1)
+            for begin, end, chunk, entry in reversed(swept):
+                costate, pieces = _sweeps.smooth(entry, start, costate, chunk, shifts, weights)
+                for whole, piece in zip((states, costates, coefficients), pieces, strict=True):
+                    whole[begin:end] = np.asarray(piece)[begin - end :]
                 progress.update()
-        states, costates, coefficients = (
-            np.concatenate(parts[::-1])[self.padding :] for parts in zip(*pieces, strict=True)
-        )
-        costates = np.concatenate([costates, last[None]])
-        return (
-            np.einsum("ij,njk->nik", self.to_terms, states, optimize=True),
-            np.einsum("ji,njk->nik", joint, costates, optimize=True),
-            coefficients,
-        )
+        for value in np.flatnonzero(joint[0])[1:]:  # from the joint process back to its terms
+            states[:, 0] -= states[:, value]
+            costates[:, value] += costates[:, 0]
 
 
 class LineSolution:
@@ -127,7 +128,7 @@ class LineSolution:
 
     def __init__(self, problem: Problem, terms: list[Term], filters: Sequence[Filter]) -> None:
         (n, outputs), rank = problem.y.shape, _slices(terms)[-1].stop
-        size = 8 * n * ((2 * rank + 1) * outputs * (len(filters) + 3) + 5 * rank**2)
+        size = 8 * n * ((2 * rank + 1) * outputs * (len(filters) + 1) + 5 * rank**2)
         _checks.fits_in_memory(
             f"This fit on {n:,} points", size, "Ask for fewer t or alpha at once."
         )
@@ -141,8 +142,8 @@ class LineSolution:
         with _precision.float64(host=True), jax.numpy_rank_promotion("allow"):
             for i, filter in _progress.track(enumerate(filters), "path"):
                 if filter.strength > 1e-100:  # weaker fits are 0 to all purposes, and overflow
-                    states[:n, :, i], costates[:, :, i], self.coefficients[:, i] = chain.solve(
-                        filter
+                    chain.solve(
+                        filter, states[:n, :, i], costates[:, :, i], self.coefficients[:, i]
                     )
         self.states, self.costates = (a.reshape(n + 1, rank, -1) for a in (states, costates))
         _gram.require_finite(self.states)

@@ -33,8 +33,11 @@ class Problem(NamedTuple):
         require_kernel("kernel", kernel)
         inputs, targets = _checks.sample(x, y)
         order = np.lexsort(inputs.T[::-1]) if inputs.shape[1] > 1 else np.argsort(inputs[:, 0])
-        inputs, columns = inputs[order], targets.reshape(len(order), -1)[order]
-        starts = np.flatnonzero(np.r_[True, (inputs[1:] != inputs[:-1]).any(1)])
+        inputs, columns = inputs.take(order, 0), targets.reshape(len(order), -1).take(order, 0)
+        differs = (inputs[1:] != inputs[:-1]).any(1)
+        if differs.all():
+            return cls(kernel, inputs, columns, np.ones(len(inputs)), 0.0, targets.shape[1:])
+        starts = np.flatnonzero(np.r_[True, differs])
         counts = np.diff(starts, append=len(inputs))
         # Offsets from the first target, so that equal targets leave exactly no scatter.
         offsets = columns - np.repeat(columns[starts], counts, axis=0)

@@ -1,4 +1,4 @@
-"""The Kalman sweeps of the linear-time solver, over one chunk of points.
+"""The Kalman sweeps of the linear-time solver, over one chunk: a few blocks of points.
 
 They keep s = m + Pλ, where the first entry of the state s is the fit's value. The last axis of
 every array holds the shifts z of (K + z)⁻¹y. Matrices are so small that products are written as
@@ -6,6 +6,7 @@ sums, which fuse. What an observation would cancel, row 0 of m and P and entry 0
 computed as a product instead, which keeps clusters of points accurate.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -44,27 +45,23 @@ def _advance(mean: Array, spread: Array, step: Steps, shifts: Array) -> tuple[Ar
 
 
 @jax.jit
-def forward(mean: Array, spread: Array, tally: Array, steps: Steps, shifts: Array) -> tuple:
-    """Filter. The last len(tally) columns of `mean` are its response to the unknown start,
-    and `tally` gathers how λ at the first point depends on each column."""
+def forward(carry: tuple, chunk: Steps, shifts: Array) -> tuple[tuple, tuple]:
+    """Filter. Returns the carry (m, P, tally) after the chunk, and m and P before each block.
+
+    The last len(tally) columns of m are its response to the unknown start, and the tally gathers
+    how λ at the first point depends on each column.
+    """
 
     def advance(carry: tuple[Array, Array, Array], step: Steps) -> tuple[tuple, None]:
         mean, spread, _, precision, surprise = _advance(*carry[:2], step, shifts)
-        response = surprise[len(surprise) - len(tally) :, None]
+        response = surprise[len(surprise) - len(carry[2]) :, None]
         return (mean, spread, carry[2] - response * (precision * surprise)[None]), None
 
-    return jax.lax.scan(advance, (mean, spread, tally), steps)[0]
+    return jax.lax.scan(lambda c, block: (jax.lax.scan(advance, c, block)[0], c[:2]), carry, chunk)
 
 
-@jax.jit
-def smooth(
-    mean: Array, spread: Array, costate: Array, steps: Steps, shifts: Array, weights: Array
-) -> tuple[Array, tuple[Array, ...]]:
-    """Filter again from the known start, then go back with the costate after the last point.
-
-    Returns the costate for the chunk before, and per point the state, the costate just left of
-    it and its coefficient, each summed over the shifts with `weights`.
-    """
+def _smooth_block(shifts: Array, weights: Array, costate: Array, block: tuple) -> tuple:
+    mean, spread, steps = block
 
     def advance(carry: tuple[Array, Array], step: Steps) -> tuple[tuple, tuple]:
         mean, spread, pull, precision, surprise = _advance(*carry, step, shifts)
@@ -83,3 +80,20 @@ def smooth(
     return costate, tuple(
         (a * weights).real.sum(-1) for a in (states, before, (before - after)[:, 0])
     )
+
+
+@jax.jit
+def smooth(
+    entries: tuple, start: Array, costate: Array, chunk: Steps, shifts: Array, weights: Array
+) -> tuple[Array, list[Array]]:
+    """Filter again from the known start, then go back with the costate after the last point.
+
+    Returns the costate for the chunk before, and per point the state, the costate just left of
+    it and its coefficient, each summed over the shifts with `weights`.
+    """
+    (means, spreads), k = entries, start.shape[1]
+    means = means[:, :, :k] + jnp.einsum("bifz,fkz->bikz", means[:, :, k:], start)
+    blocks = means, spreads, chunk._replace(y=chunk.y[..., :k])
+    one_block = partial(_smooth_block, shifts, weights)
+    costate, pieces = jax.lax.scan(one_block, costate, blocks, reverse=True)
+    return costate, [piece.reshape(-1, *piece.shape[2:]) for piece in pieces]
