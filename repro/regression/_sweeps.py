@@ -95,5 +95,6 @@ def smooth(
     means = means[:, :, :k] + jnp.einsum("bifz,fkz->bikz", means[:, :, k:], start)
     blocks = means, spreads, chunk._replace(y=chunk.y[..., :k])
     one_block = partial(_smooth_block, shifts, weights)
+    pieces: tuple[Array, ...]
     costate, pieces = jax.lax.scan(one_block, costate, blocks, reverse=True)
     return costate, [piece.reshape(-1, *piece.shape[2:]) for piece in pieces]
