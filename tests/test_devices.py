@@ -19,6 +19,7 @@ import jax, numpy as np
 from repro import _batch, networks, runs
 from repro.data import _cifar
 _cifar._RECORDS_PER_FILE = 20
+jax.config.update("jax_disable_most_optimizations", True)
 if jax.device_count() > 1:  # two runs on each device, vmapped, as on an accelerator
     _batch._plan = lambda count, size: (2 * jax.device_count(), 1)
 rng = np.random.default_rng(0)
@@ -29,17 +30,15 @@ found = {
     "flow": [run.loss for run in networks.train_flow(network, x, y, [1, 5], seed=seeds)],
     **runs.run("lai.fig4", "smoke", data=sys.argv[1], corruptions=(0.3,), batch_size=14),
 }
-pickle.dump((jax.device_count(), found), sys.stdout.buffer)
+pickle.dump((jax.device_count(), found), open(sys.argv[2], "wb"))
 """
 
 
 def test_four_devices_give_the_results_of_one(python, write_cifar, tmp_path):
     folder, outcomes = write_cifar(20)[0], []
     for count in (1, 4):
-        script = WORK.replace("sys.stdout.buffer", f"open('{count}', 'wb')")
-        done = python(
-            "-c", script, folder, env={"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(count)}
-        )
+        devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(count)}
+        done = python("-c", WORK, folder, count, env=devices)
         assert done.returncode == 0, done.stderr
         outcomes.append(pickle.loads((tmp_path / str(count)).read_bytes()))
     (one, alone), (four, sharded) = outcomes

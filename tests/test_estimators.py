@@ -40,7 +40,7 @@ X, Y = make_friedman1(80, 5, noise=1.0, random_state=0)
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("estimator", KERNEL_ESTIMATORS + NETWORKS, ids=lambda e: type(e).__name__)
-def test_scikit_learns_checks_pass_with_no_exception(estimator):
+def test_scikit_learns_checks_pass_with_no_exception(estimator, quick_compilation):
     outcomes = check_estimator(estimator, on_fail=None)
     assert len(outcomes) > 40
     assert [(o["check_name"], o["exception"]) for o in outcomes if o["status"] == "failed"] == []
