@@ -40,7 +40,8 @@ def _cells(row: Row, limits: hardware.Limits, peers: bool) -> list[str]:
     return [
         *cells, row.peer_name, f"{seconds:.4g}", f"{peer.compilation:.1f}",
         f"{peer.peak_bytes / 1e9:.2f}", f"{np.abs(ours.values - peer.values).max():.0e}",
-        f"**{ratio:.3g}×**", f"{row.target:g}×, {'met' if ratio >= row.target else 'missed'}",
+        f"**{float(f'{ratio:.3g}'):,g}×**",
+        f"{row.target:g}×, {'met' if ratio >= row.target else 'missed'}",
     ]  # fmt: skip
 
 

@@ -15,9 +15,9 @@ from benchmarks import solvers, training
 from benchmarks.measure import Contestant, Work, measure
 from repro import _precision, kernels, networks
 from repro.networks._classifier import Classifier
+from repro.runs._cli import PLATFORMS
 
 _LAST_START = 8 * 60  # seconds; a row takes well under two minutes
-_PLATFORMS = {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}
 
 
 def _single_precision_gram(n: int) -> Work:
@@ -63,7 +63,7 @@ def main(device: Literal["gpu", "tpu", "cpu"] = "gpu") -> None:
             sys.exit(f"Ten minutes are nearly over, so {name!r} and the rest were not run.")
         timings = []
         for platform in (device, "cpu"):
-            os.environ["JAX_PLATFORMS"] = _PLATFORMS[platform]  # for the process that measures
+            os.environ["JAX_PLATFORMS"] = PLATFORMS[platform]  # for the process that measures
             try:
                 timings.append(measure(work, size))
             except RuntimeError as error:

@@ -1,6 +1,6 @@
 """RKC against Euler on a run of Figure 3 of Lai et al.: `python -m benchmarks.integrators`.
 
-It counts gradients and times nothing. At the paper's width it takes some twenty minutes.
+It counts gradients and times nothing. At the paper's width it takes five to twenty minutes.
 """
 
 import sys

@@ -20,6 +20,8 @@ from repro.runs._config import Preset
 
 log = logging.getLogger("repro")
 Device = Literal["auto", "cpu", "gpu", "tpu"]
+# The host stays available: float64 solvers run there.
+PLATFORMS = {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}
 Names = tyro.conf.Positional[tuple[str, ...]]
 _FLAGS = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
 
@@ -60,8 +62,7 @@ def _prepare_jax(device: Device, check: bool = True) -> None:
 
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(pooch.os_cache("repro") / "compiled"))
     if device != "auto":
-        # The host stays available: float64 solvers run there.
-        os.environ["JAX_PLATFORMS"] = {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}[device]
+        os.environ["JAX_PLATFORMS"] = PLATFORMS[device]
     if device != "auto" and check:
         import jax
 
