@@ -76,7 +76,7 @@ class Classifier:
             self._compiled_totals(state["params"], images, labels, batch)
             for batch in self._batches(np.arange(len(images)), _EVALUATION_BATCH)
         ]
-        loss, error = np.sum(jax.device_get(totals), axis=0, dtype=np.float64) / len(images)
+        loss, error = np.array(jax.device_get(totals), np.float64).sum(0) / len(images)
         if not np.isfinite(loss):
             raise DivergenceError("The loss is no longer finite. Lower the learning rate.")
         return float(loss), float(error)

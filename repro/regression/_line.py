@@ -68,7 +68,7 @@ class _Chain:
             steps = np.eye(rank) + transition, noise, y, counts
             yield _sweeps.Steps(*(a.reshape(-1, _BLOCK, *a.shape[1:]) for a in steps))
 
-    def _sandwich(self, right: Floats) -> Floats:
+    def _sandwich(self, right: np.ndarray) -> Floats:
         """The linear map M ↦ to_joint · M · right."""
         return np.einsum("ia,bj->abij", self.to_joint, right)
 
@@ -129,9 +129,9 @@ class LineSolution:
     def __init__(self, problem: Problem, terms: list[Term], filters: Sequence[Filter]) -> None:
         (n, outputs), rank = problem.y.shape, _slices(terms)[-1].stop
         size = 8 * n * ((2 * rank + 1) * outputs * (len(filters) + 1) + 5 * rank**2)
-        _checks.fits_in_memory(
-            f"This fit on {n:,} points", size, "Ask for fewer t or alpha at once."
-        )
+        size += 1_000 * _BLOCK * rank * outputs  # a block's five arrays, at twelve complex shifts
+        remedy = "Ask for fewer t, alpha or outputs at once."
+        _checks.fits_in_memory(f"This fit on {n:,} points", size, remedy)
         self.x, self.terms = problem.x[:, 0], terms
         kernel = problem.kernel
         smooth = kernel.smooth if isinstance(kernel, SpikySmooth) else kernel
