@@ -33,10 +33,10 @@ def _their_ntk(d: int) -> Callable:
     return jax.jit(partial(kernel_fn, get="ntk"))
 
 
-def _gram(theirs: bool, d: int, n: int) -> Work:
+def _gram(theirs: bool, d: int, sets: int, n: int) -> Work:
     jax.config.update("jax_enable_x64", True)
-    x = jnp.asarray(np.random.default_rng(0).normal(0, d**-0.5, (n, d)))
-    return partial(_their_ntk(d) if theirs else kernels.ReluNTK(), x, None)
+    x = jnp.asarray(np.random.default_rng(0).normal(0, d**-0.5, (2, n, d)))
+    return partial(_their_ntk(d) if theirs else kernels.ReluNTK(), x[0], x[1] if sets > 1 else None)
 
 
 def flow(d: int, n: int) -> Work:
@@ -93,9 +93,9 @@ def _their_laplace(n: int) -> Work:
 # Lanczos on a stored matrix reads its half about 10 times, with 16 vectors.
 ROWS = {
     "gram": [
-        Row(f"NTK Gram matrix, d = {d}", 4_000, partial(_gram, False, d), 4e3**2 * (70 + 2 * d),
-            8 * 4e3**2, "neural-tangents", partial(_gram, True, d))
-        for d in (3, 256)
+        Row(f"NTK matrix {name}, d = {d}", 4_000, partial(_gram, False, d, sets),
+            sets * 4e3**2 * (35 + d), 8 * 4e3**2, "neural-tangents", partial(_gram, True, d, sets))
+        for d in (3, 256) for sets, name in ((1, "K(X, X)"), (2, "K(X, X')"))
     ],
     "flow": [
         Row("NTK flow, d = 1", 4_000, partial(flow, 1), 4e3 * 12 * 400, 0,

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import mpmath as mp
 import numpy as np
 import pytest
+import scipy.spatial
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -137,6 +138,16 @@ def test_no_array_of_all_differences_is_held(kernel):
     x = jax.ShapeDtypeStruct((300, 200), jnp.float32)
     compiled = jax.jit(jax.value_and_grad(lambda x: kernel(x, x).sum())).lower(x).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 300 * 300 * 200 * 4 / 5
+
+
+def test_large_matrices_and_their_gradients_do_not_depend_on_the_tiling(x64, rng):
+    x, weights = rng.normal(size=(1_501, 20)), rng.normal(size=(1_501, 1_501))
+    squares = scipy.spatial.distance.cdist(x, x, "sqeuclidean")
+    expected = np.exp(-squares / 30)
+    for points in ((x,), (x, x.copy())):
+        assert_allclose(Gaussian(30.0)(*points), expected, rtol=1e-12)
+    slope = jax.grad(lambda kernel: (weights * kernel(x)).sum())(Gaussian(30.0)).bandwidth
+    assert_allclose(slope, (weights * expected * squares).sum() / 30**2, rtol=1e-10)
 
 
 def test_kernels_follow_their_inputs_dtype():

@@ -16,6 +16,8 @@ Scalar = Any  # a number, or a traced one
 Points = Float[Array, "n d"]
 Gram = Float[Array, "n1 n2"]
 
+_TILE = 400
+
 
 class Kernel(Pytree):
     """A positive semi-definite kernel: immutable, a pytree, and composable by + and *.
@@ -30,7 +32,7 @@ class Kernel(Pytree):
 
     def __call__(self, x1: ArrayLike, x2: ArrayLike | None = None) -> Gram:
         """The Gram matrix (n1, n2) of points (n1, d) and (n2, d), in their dtype."""
-        x2 = x1 if x2 is None else x2
+        symmetric, x2 = x2 is None or x2 is x1, x1 if x2 is None else x2
         for name, x in (("x1", x1), ("x2", x2)):
             if not is_traced(x):
                 _checks.finite(name, x)
@@ -43,6 +45,8 @@ class Kernel(Pytree):
         if first[0] * second[0] > 10**7:
             what = f"A {first[0]:,} × {second[0]:,} Gram matrix"
             _checks.fits_in_memory(what, 8 * first[0] * second[0], "Evaluate it in blocks.")
+        if symmetric and first[0] > 2 * _TILE:
+            return _precision.follow_dtype(_symmetric_gram, self, x1)
         return _precision.follow_dtype(gram, self, x1, x2)
 
     def __add__(self, other: "Kernel") -> "Kernel":
@@ -73,6 +77,25 @@ def gram(kernel: Kernel, x1: Points, x2: Points) -> Gram:
             return kernel.evaluate(x1, x2)
         empty = jnp.zeros((len(x1), len(x2)), x1.dtype)
         return jax.lax.fori_loop(0, -(-len(x1) // rows), fill, empty)
+
+
+@jax.jit
+def _symmetric_gram(kernel: Kernel, x: Points) -> Gram:
+    """K(x, x) from its tiles on and above the diagonal."""
+    count = -(-len(x) // _TILE)
+    size = -(-len(x) // count)
+
+    def fill(matrix: Gram, corner: Array) -> tuple[Gram, None]:
+        row, column = corner
+        tile = kernel.evaluate(*(jax.lax.dynamic_slice_in_dim(x, at, size) for at in corner))
+        matrix = jax.lax.dynamic_update_slice(matrix, tile, (row, column))
+        # Read back, or XLA computes the tile once more for its mirror image.
+        tile = jax.lax.dynamic_slice(matrix, (row, column), (size, size))
+        return jax.lax.dynamic_update_slice(matrix, tile.T, (column, row)), None
+
+    corners = size * np.transpose(np.triu_indices(count))
+    with jax.default_matmul_precision("highest"):
+        return jax.lax.scan(fill, jnp.zeros((len(x), len(x)), x.dtype), corners)[0]
 
 
 def require_kernel(name: str, value: Any) -> None:
