@@ -144,8 +144,8 @@ def test_large_matrices_and_their_gradients_do_not_depend_on_the_tiling(x64, rng
     x, weights = rng.normal(size=(1_501, 20)), rng.normal(size=(1_501, 1_501))
     squares = scipy.spatial.distance.cdist(x, x, "sqeuclidean")
     expected = np.exp(-squares / 30)
-    for points in ((x,), (x, x.copy())):
-        assert_allclose(Gaussian(30.0)(*points), expected, rtol=1e-12)
+    assert_allclose(Gaussian(30.0)(x), expected, rtol=1e-12)
+    assert_allclose(Gaussian(30.0)(x[:703], x), expected[:703], rtol=1e-12)
     slope = jax.grad(lambda kernel: (weights * kernel(x)).sum())(Gaussian(30.0)).bandwidth
     assert_allclose(slope, (weights * expected * squares).sum() / 30**2, rtol=1e-10)
 

@@ -1,5 +1,6 @@
 """What all kernels share: checks, dtype, and composition by + and *."""
 
+import math
 from typing import Any
 
 import jax
@@ -32,11 +33,11 @@ class Kernel(Pytree):
 
     def __call__(self, x1: ArrayLike, x2: ArrayLike | None = None) -> Gram:
         """The Gram matrix (n1, n2) of points (n1, d) and (n2, d), in their dtype."""
-        symmetric, x2 = x2 is None or x2 is x1, x1 if x2 is None else x2
-        for name, x in (("x1", x1), ("x2", x2)):
+        points = (x1,) if x2 is None or x2 is x1 else (x1, x2)
+        for name, x in zip(("x1", "x2"), points, strict=False):
             if not is_traced(x):
                 _checks.finite(name, x)
-        first, second = np.shape(x1), np.shape(x2)
+        first, second = np.shape(x1), np.shape(points[-1])
         if len(first) != 2 or first[1:] != second[1:] or first[1] == 0:
             raise InputError(
                 f"A kernel takes shapes (n1, d) and (n2, d); got {first} and {second}. "
@@ -45,9 +46,7 @@ class Kernel(Pytree):
         if first[0] * second[0] > 10**7:
             what = f"A {first[0]:,} × {second[0]:,} Gram matrix"
             _checks.fits_in_memory(what, 8 * first[0] * second[0], "Evaluate it in blocks.")
-        if symmetric and first[0] > 2 * _TILE:
-            return _precision.follow_dtype(_symmetric_gram, self, x1)
-        return _precision.follow_dtype(gram, self, x1, x2)
+        return _precision.follow_dtype(gram, self, *points)
 
     def __add__(self, other: "Kernel") -> "Kernel":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
@@ -62,40 +61,34 @@ class Kernel(Pytree):
     __array_ufunc__ = None  # a NumPy number on the left defers to __rmul__
 
 
-@jax.jit
-def gram(kernel: Kernel, x1: Points, x2: Points) -> Gram:
-    """The Gram matrix, in blocks of rows whose intermediate arrays stay in cache."""
-    rows = max(256, 2**20 // max(len(x2), 1))
-
-    def fill(index: Array, matrix: Gram) -> Gram:
-        # The last block is moved back to fit, by both of these.
-        block = kernel.evaluate(jax.lax.dynamic_slice_in_dim(x1, index * rows, rows), x2)
-        return jax.lax.dynamic_update_slice_in_dim(matrix, block, index * rows, 0)
-
-    with jax.default_matmul_precision("highest"):
-        if len(x1) <= 2 * rows:
-            return kernel.evaluate(x1, x2)
-        empty = jnp.zeros((len(x1), len(x2)), x1.dtype)
-        return jax.lax.fori_loop(0, -(-len(x1) // rows), fill, empty)
+def _cut(length: int, longest: int) -> tuple[int, range]:
+    """The size and starts of equal pieces. A dynamic slice moves the last one back to fit."""
+    size = math.ceil(length / math.ceil(length / longest))
+    return size, range(0, length, size)
 
 
 @jax.jit
-def _symmetric_gram(kernel: Kernel, x: Points) -> Gram:
-    """K(x, x) from its tiles on and above the diagonal."""
-    count = -(-len(x) // _TILE)
-    size = -(-len(x) // count)
+@jax.default_matmul_precision("highest")
+def gram(kernel: Kernel, x1: Points, x2: Points | None = None) -> Gram:
+    """The Gram matrix in tiles that stay in cache. Without x2, half of them are mirror images."""
+    symmetric, x2 = x2 is None, x1 if x2 is None else x2
+    if len(x1) * len(x2) <= 4 * _TILE**2:
+        return kernel.evaluate(x1, x2)
+    height, rows = _cut(len(x1), max(_TILE, _TILE**2 // len(x2)))
+    width, columns = _cut(len(x2), max(_TILE, _TILE**2 // len(x1)))
 
     def fill(matrix: Gram, corner: Array) -> tuple[Gram, None]:
         row, column = corner
-        tile = kernel.evaluate(*(jax.lax.dynamic_slice_in_dim(x, at, size) for at in corner))
-        matrix = jax.lax.dynamic_update_slice(matrix, tile, (row, column))
-        # Read back, or XLA computes the tile once more for its mirror image.
-        tile = jax.lax.dynamic_slice(matrix, (row, column), (size, size))
-        return jax.lax.dynamic_update_slice(matrix, tile.T, (column, row)), None
+        first = jax.lax.dynamic_slice_in_dim(x1, row, height)
+        second = jax.lax.dynamic_slice_in_dim(x2, column, width)
+        matrix = jax.lax.dynamic_update_slice(matrix, kernel.evaluate(first, second), (row, column))
+        if symmetric:  # read the tile back, or XLA computes it once more
+            tile = jax.lax.dynamic_slice(matrix, (row, column), (height, width))
+            matrix = jax.lax.dynamic_update_slice(matrix, tile.T, (column, row))
+        return matrix, None
 
-    corners = size * np.transpose(np.triu_indices(count))
-    with jax.default_matmul_precision("highest"):
-        return jax.lax.scan(fill, jnp.zeros((len(x), len(x)), x.dtype), corners)[0]
+    corners = jnp.array([(i, j) for i in rows for j in columns if i <= j or not symmetric])
+    return jax.lax.scan(fill, jnp.zeros((len(x1), len(x2)), x1.dtype), corners)[0]
 
 
 def require_kernel(name: str, value: Any) -> None:
