@@ -217,6 +217,6 @@ def test_absent_neural_tangents_names_the_install_command(monkeypatch):
 def test_a_large_gram_matrix_is_that_of_its_rows(rng):
     x1, x2 = rng.normal(size=(700, 20)), rng.normal(size=(4_100, 20))
     x1[-1], x1[300] = x2[-1] + 1e-9, -x2[5]
-    rows = [0, 255, 256, 300, 450, 699]
+    rows = [0, 300, 349, 350, 699]
     kernel = kernels.ReluNTK(bias=0.0)
     assert_allclose(kernel(x1, x2)[rows], kernel(x1[rows], x2), rtol=1e-12, atol=1e-14)
