@@ -101,8 +101,7 @@ def main(name: str) -> None:
 
 def _list() -> None:
     """Name every figure."""
-    for name in _registry.names():
-        print(f"{name:<21}{_registry.title(name)}")
+    sys.stdout.write("".join(f"{name:<21}{_registry.title(name)}\n" for name in _registry.names()))
 
 
 def _run(names: Names, options: Options, seed: int | None = None, data: Path | None = None) -> None:
