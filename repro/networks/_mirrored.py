@@ -18,6 +18,9 @@ from repro.kernels._relu import ReluNTK
 from repro.kernels._series import ActivationNTK
 from repro.kernels._sine import SpikyReluNTK
 
+# The bias's gradient is a sum over rows. Over few, XLA on a CPU is far faster at it as a product.
+_FEW_ROWS = 32
+
 
 def _mirrored(std: float, sign: int) -> Callable[..., Array]:
     """Normal entries for half the neurons (the last axis), and `sign` times them for the rest."""
@@ -89,7 +92,10 @@ class MirroredNetwork(nn.Module):
         """What each hidden neuron hands to the activation."""
         own, x = params["params"], jnp.asarray(x)
         scaling = scaling_of(self.scaling, x.shape[-1])
-        return scaling.input_gain * x @ own["w"] + scaling.bias * own["b_hidden"][None]
+        bias = scaling.bias * own["b_hidden"][None]
+        if x.ndim == 2 and 1 < len(x) <= _FEW_ROWS:
+            bias = jnp.ones((len(x), 1), bias.dtype) @ bias
+        return scaling.input_gain * x @ own["w"] + bias
 
     @nn.nowrap
     def empirical_ntk(self, params: Any, x1: ArrayLike, x2: ArrayLike) -> Array:
