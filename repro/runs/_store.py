@@ -20,6 +20,7 @@ import numpy as np
 from repro.errors import DataError
 from repro.runs import _registry
 from repro.runs._result import Result
+from repro.runs._style import style
 
 FORMAT = 1
 
@@ -67,6 +68,8 @@ def save_views(result: Result, out: Path | str) -> None:
     picture = result.plot()
     with replacing(path(out, result.name, ".png")) as file:
         picture.savefig(file, format="png")
+    with style():
+        picture.set_layout_engine(None)  # the PDF keeps that layout, which is slow to find
     with replacing(path(out, result.name, ".pdf")) as file:
         picture.savefig(file, format="pdf", metadata={"CreationDate": None})
 
