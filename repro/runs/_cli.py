@@ -101,6 +101,7 @@ def main(name: str) -> None:
 
 def _list() -> None:
     """Name every figure."""
+    # One write, so that `list | head` does not meet a closed pipe.
     sys.stdout.write("".join(f"{name:<21}{_registry.title(name)}\n" for name in _registry.names()))
 
 
