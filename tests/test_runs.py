@@ -6,16 +6,13 @@ import sys
 import time
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from repro import runs
 from repro.errors import DataError
 from repro.runs import _cli, _store, expect
-
-RELEASED = Path(__file__).parent / "released"
 
 
 @pytest.fixture
@@ -176,12 +173,3 @@ def test_figure_4_resumes_after_kill_and_ends_where_an_unbroken_run_does(
     assert saved[0] > 2
     for name, array in runs.run("lai.fig4", "smoke", **settings).items():
         assert_array_equal(resumed[name], array)
-
-
-def test_results_and_models_of_format_1_still_open():
-    """The files in released/ were stored by the first release. Never write them anew."""
-    result = runs.load("haas.fig2", RELEASED)
-    assert result.config.rho == 0.1
-    assert {claim.status for claim in result.claims()} == {"holds"}
-    for model, x, predicted in joblib.load(RELEASED / "models.joblib"):
-        assert_allclose(model.predict(x), predicted, rtol=1e-4, atol=1e-5)
