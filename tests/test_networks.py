@@ -1,3 +1,5 @@
+from functools import partial
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -20,7 +22,7 @@ from repro.networks import (
     train_flow,
     train_sgd,
 )
-from repro.networks._alexnet import local_response_normalisation, max_pool
+from repro.networks._alexnet import local_response_normalisation, max_pool, standardised_crop
 from repro.networks._integrator import Point
 
 X, Y = np.arange(4)[:, None] / 3, np.array([0.0, 1.0, 0.0, 1.0])
@@ -199,6 +201,29 @@ def test_alexnet_has_the_published_size_and_layers(rng):
             x / (1 + 0.001 / 9 * near) ** 0.75,
             rtol=1e-5,
         )
+
+
+def test_alexnet_and_its_gradient_equal_the_plain_flax_network(rng, quick_compilation):
+    class Plain(nn.Module):
+        @nn.compact
+        def __call__(self, images):
+            x = standardised_crop(images)
+            for _ in range(2):
+                x = nn.max_pool(nn.relu(nn.Conv(3, (5, 5))(x)), (3, 3), (2, 2), "SAME")
+                x = local_response_normalisation(x)
+            x = nn.relu(nn.Dense(18)(x.reshape(len(x), -1)))
+            x = nn.relu(nn.Dense(9)(x))
+            return nn.Dense(10)(x)
+
+    images = rng.integers(256, size=(3, 32, 32, 3), dtype=np.uint8)
+
+    @partial(jax.jit, static_argnums=0)
+    def outcome(network):
+        moved = jax.tree.map(lambda a: a + 0.02, network.init(KEY, images))  # biases start at 0
+        both = jax.value_and_grad(lambda v: jnp.sin(network.apply(v, images)).sum())(moved)
+        return ravel_pytree(both)[0]
+
+    assert_allclose(outcome(networks.AlexNet(3)), outcome(Plain()), rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize(

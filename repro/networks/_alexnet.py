@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from repro.networks import _fourier
+
 
 def standardised_crop(images: Array) -> Float[Array, "n 28 28 3"]:
     """The central 28 × 28 pixels, each image shifted and scaled to mean 0 and variance 1."""
@@ -14,12 +16,12 @@ def standardised_crop(images: Array) -> Float[Array, "n 28 28 3"]:
     return centred / jnp.maximum(centred.std((1, 2, 3), keepdims=True), crop[0].size ** -0.5)
 
 
-def max_pool(x: Float[Array, "n h w c"]) -> Array:
-    """3 × 3 max-pool with stride 2 and SAME padding, for even h and w.
+def max_pool(x: Array, axes: tuple[int, int] = (1, 2)) -> Array:
+    """3 × 3 max-pool with stride 2 and SAME padding, along two `axes` of even length.
 
     It equals `nn.max_pool`, whose gradient is much slower on a CPU.
     """
-    for axis in (1, 2):
+    for axis in axes:
         pairs = x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :])
         even, odd = (jax.lax.index_in_dim(pairs, i, axis + 1, keepdims=False) for i in (0, 1))
         following = jnp.concatenate(
@@ -39,6 +41,22 @@ def local_response_normalisation(x: Float[Array, "... c"]) -> Array:
     return x * inverse_root * jnp.sqrt(inverse_root)
 
 
+def _direct(x: Array, filters: Array) -> Array:
+    layout = "HWNC", "HWIO", "HWNC"
+    return jax.lax.conv_general_dilated(x, filters, (1, 1), "SAME", dimension_numbers=layout)
+
+
+class _Filters(nn.Module):
+    """The parameters of a 5 × 5 `nn.Conv`, drawn as it draws them."""
+
+    @nn.compact
+    def __call__(self, inputs: int, outputs: int) -> tuple[Array, Array]:
+        shape = 5, 5, inputs, outputs
+        filters = self.param("kernel", nn.initializers.lecun_normal(), shape, jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, (outputs,), jnp.float32)
+        return filters, bias[None, None, None]
+
+
 class AlexNet(nn.Module):
     """From images (n, 32, 32, 3) to ten logits; 1,387,786 parameters at the default size."""
 
@@ -46,12 +64,17 @@ class AlexNet(nn.Module):
 
     @nn.compact
     def __call__(self, images: Array) -> Float[Array, "n 10"]:
-        x = standardised_crop(images)
-        for _ in range(2):
-            # ReLU commutes with the pool, and has a quarter of the work behind it.
-            x = nn.relu(max_pool(nn.Conv(self.channels, (5, 5))(x)))
-            x = local_response_normalisation(x)
-        x = x.reshape(len(x), -1)
+        # The bias and the ReLU commute with the pool, and have a quarter of the work behind it.
+        filters, bias = _Filters(name="Conv_0")(3, self.channels)
+        x = standardised_crop(images).astype(filters.dtype)
+        layout = "NHWC", "HWIO", "NHWC"
+        x = jax.lax.conv_general_dilated(x, filters, (1, 1), "SAME", dimension_numbers=layout)
+        x = local_response_normalisation(nn.relu(max_pool(x) + bias)).transpose(1, 2, 0, 3)
+
+        filters, bias = _Filters(name="Conv_1")(self.channels, self.channels)
+        x = jax.lax.platform_dependent(x, filters, cpu=_fourier.convolve, default=_direct)
+        x = local_response_normalisation(nn.relu(max_pool(x, (0, 1)) + bias))
+        x = x.transpose(2, 0, 1, 3).reshape(len(images), -1)
         for features in (6 * self.channels, 3 * self.channels):
             x = nn.relu(nn.Dense(features)(x))
         return nn.Dense(10)(x)

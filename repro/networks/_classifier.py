@@ -13,7 +13,7 @@ from jaxtyping import Array
 
 from repro.errors import DivergenceError
 
-_EVALUATION_BATCH = 200
+_EVALUATION_BATCH = 32  # the hidden layers then stay in cache
 
 
 class Classifier:
