@@ -16,6 +16,7 @@ lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 notebooks: $(VENV)/installed  ## executes them; WRITE=1 stores the new outputs
 	WRITE_NOTEBOOKS=$(WRITE) $(BIN)/python -m pytest --numprocesses auto -m notebook

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from benchmarks import hardware, solvers, training
 from benchmarks.measure import Row, measure
-from repro import _checks
+from repro._core import cores
 
 Group = Literal["gram", "flow", "ridge", "line", "large", "sgd", "draws", "stiff"]
 
@@ -61,7 +61,7 @@ def main(
     limits = hardware.limits({row.dtype for row in rows})
     lines = [
         f"JAX {metadata.version('jax')}, Python {platform.python_version()}, "
-        f"{len(_checks.cores())} {platform.machine()} cores. {limits}\n",
+        f"{len(cores.usable())} {platform.machine()} cores. {limits}\n",
         *(f"| {' | '.join(cells)} |" for cells in (_COLUMNS, ["---"] * len(_COLUMNS))),
     ]
     print(*lines, sep="\n", flush=True)

@@ -8,14 +8,12 @@ from typing import Literal
 
 import jax
 import numpy as np
-import optax
 import tyro
 
 from benchmarks import solvers, training
 from benchmarks.measure import Contestant, Work, measure
-from repro import _precision, kernels, networks
-from repro.networks._classifier import Classifier
-from repro.runs._cli import PLATFORMS
+from repro import kernels, networks
+from repro.runs._cli.common import PLATFORMS
 
 _LAST_START = 8 * 60  # seconds; a row takes well under two minutes
 
@@ -23,19 +21,6 @@ _LAST_START = 8 * 60  # seconds; a row takes well under two minutes
 def _single_precision_gram(n: int) -> Work:
     x = jax.device_put(np.random.default_rng(0).normal(0, 1 / 16, (n, 256)).astype(np.float32))
     return partial(kernels.ReluNTK(), x)
-
-
-def _alexnet(n: int) -> Work:
-    """One epoch on random bytes, which time it as well as pictures do."""
-    rng, model = np.random.default_rng(0), Classifier(networks.AlexNet(), optax.sgd(0.01, 0.9))
-    data = model.place((rng.integers(256, size=(n, 32, 32, 3), dtype=np.uint8), np.arange(n) % 10))
-    start = model.start(0, data[0])
-
-    def work() -> float:
-        with _precision.training():
-            return model.evaluate(model.epoch(start, *data, np.arange(n), 128), *data)[0]
-
-    return work
 
 
 # The work, its size, and the difference allowed, relative to the largest value. float32 training
@@ -46,7 +31,7 @@ _ROWS: dict[str, tuple[Contestant, int, float]] = {
     "NTK flow, d = 1": (partial(solvers.flow, 1), 10**5, 1e-12),
     "SGD, 4 draws of both networks": (partial(training.sgd, 4), 20_000, 0.02),
     "Full-batch flow by RKC": (partial(training.flow, networks.RKC()), 2_000, 0.02),
-    "AlexNet, one epoch": (_alexnet, 1_024, 1e-3),
+    "AlexNet, one epoch": (training.alexnet, 1_024, 1e-3),
 }
 
 

@@ -4,7 +4,6 @@ It counts gradients and times nothing. At the paper's width it takes five to twe
 """
 
 import sys
-from typing import Any
 
 import numpy as np
 import tyro
@@ -15,7 +14,9 @@ from repro.lai import fig3
 EULER = networks.Euler(1.8)  # close to its limit of stability, so that it wastes no gradients
 
 
-def figure_3_run(integrator: Any, width: int, **options: Any) -> tuple[Any, np.ndarray]:
+def figure_3_run(
+    integrator: networks.RKC | networks.Euler, width: int, **options: object
+) -> tuple[networks.History, np.ndarray]:
     """The first draw with p = 0.3 and squared loss, and its test error."""
     x, y, x_test, labels, seed = fig3._draw(fig3.Config(), 0.3, 0)
     network = networks.MirroredNetwork(width, y.shape[1])

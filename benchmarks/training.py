@@ -8,6 +8,7 @@ from functools import partial
 
 import jax
 import numpy as np
+import optax
 
 from benchmarks.integrators import EULER, figure_3_run
 from benchmarks.measure import Row, Work
@@ -49,6 +50,21 @@ def _their_sgd(width: int) -> Work:
 
 def flow(integrator: networks.RKC | networks.Euler, width: int) -> Work:
     return lambda: figure_3_run(integrator, width, t=[1e4])[0].loss
+
+
+def _images(n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Random bytes, which time a network as well as pictures do."""
+    images = np.random.default_rng(0).integers(256, size=(n, 32, 32, 3), dtype=np.uint8)
+    return images, np.arange(n) % 10
+
+
+def alexnet(n: int) -> Work:
+    """An epoch of Figure 4, with the training loss before and after it."""
+    (images, labels), optimiser = _images(n), optax.sgd(0.01, 0.9)
+    train, test = (images, labels), (images[:1], labels[:1])
+    return lambda: networks._train_classifier(
+        networks.AlexNet(), optimiser, train, test, seed=0, batch_size=128, max_epochs=1
+    )[0]
 
 
 # A neuron takes about 15 operations a step with ReLU, and 30 more for the sine and cosine.

@@ -5,7 +5,13 @@ The library is `kernels`, `activations`, `regression`, `networks`, `data` and `e
 Modules and names that begin with an underscore are private.
 """
 
+import sys as _sys
+
 import lazy_loader as _lazy
+
+from repro import _moved
+
+_sys.meta_path.append(_moved.OldPaths())
 
 # JAX takes a second to import, so every subpackage loads its names on first use.
 __getattr__, __dir__, __all__ = _lazy.attach(

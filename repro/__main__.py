@@ -1,6 +1,6 @@
 """`python -m repro`: list, run, plot, verify and sweep figures."""
 
-from repro.runs._cli import commands
+from repro import runs
 
 if __name__ == "__main__":
-    commands()
+    runs._commands()

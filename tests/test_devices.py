@@ -9,19 +9,24 @@ import optax
 import pytest
 from numpy.testing import assert_allclose
 
-from repro import _precision, activations, networks
-from repro.networks import _flow_loop, _sgd, _task
-from repro.networks._classifier import Classifier
+from repro import activations, networks
+from repro._core import precision
+from repro.networks._training import loop
+from repro.networks._training.flow import Flow
+from repro.networks._training.model import Model
+from repro.networks._training.sgd import SGD
+from repro.networks._training.task import Task
 
 WORK = """
 import pickle, sys
 import jax, numpy as np
-from repro import _batch, networks, runs
+from repro._core import devices
+from repro import networks, runs
 from repro.data import _cifar
 _cifar._RECORDS_PER_FILE = 20
 jax.config.update("jax_disable_most_optimizations", True)
 if jax.device_count() > 1:  # two runs on each device, vmapped, as on an accelerator
-    _batch._plan = lambda count, size: (2 * jax.device_count(), 1)
+    devices._plan = lambda count, size: (2 * jax.device_count(), 1)
 rng = np.random.default_rng(0)
 x, y, seeds = rng.normal(size=(9, 6, 2)), rng.normal(size=(9, 6)), list(range(9))
 network = networks.MirroredNetwork(32, activation=jax.numpy.tanh)
@@ -48,27 +53,21 @@ def test_four_devices_give_the_results_of_one(python, write_cifar, tmp_path):
 
 
 def training_step(name):
-    network = networks.MirroredNetwork(16, activation=activations.spiky_relu())
-    task = _task.Task(jnp.ones((4, 2)), jnp.ones((4, 1)), jnp.ones((3, 2)))
-    start = jax.eval_shape(network.init, jax.random.key(0), task.x)
-    if name == "sgd":
-        setup, epochs = _sgd._Setup(network, "squared", optax.sgd(0.1), 3), jnp.arange(3)
-        run = jax.eval_shape(partial(_sgd._begin, setup), (jnp.uint32(0), start, task), epochs)
-        return partial(_sgd._advance, setup), (run, epochs, 0, 2)
+    network, shape = networks.MirroredNetwork(16, activation=activations.spiky_relu()), (2,)
     if name == "alexnet":
-        model = Classifier(networks.AlexNet(4), optax.sgd(0.1, 0.9))
-        images = jnp.ones((4, 32, 32, 3), jnp.uint8)
-        state = jax.eval_shape(model.start, 0, images)
-        return partial(model.step, size=4), (state, images, jnp.arange(4), jnp.arange(4))
-    setup = _flow_loop.Setup(network, "squared", getattr(networks, name)(), False)
-    plan = _flow_loop.Plan(jnp.arange(3.0), 0.0, 0.0, 1.0)
-    run = jax.eval_shape(partial(_flow_loop._begin, setup), (start, task), plan)
-    return partial(_flow_loop._advance, setup), (run, plan)
+        network, shape = networks.AlexNet(4), (32, 32, 3)
+    flow = hasattr(networks, name)
+    method = Flow(getattr(networks, name)()) if flow else SGD(optax.sgd(0.1, 0.9), 3)
+    model, plan = Model.of(network, shape), loop.Plan(jnp.arange(3.0), 0.1, 0.0)
+    task = Task(jnp.ones((4, *shape)), jnp.ones((4, model.outputs)), jnp.ones((3, *shape)))
+    setup, start = loop.Setup(model, "squared", method), jax.eval_shape(model.initial, 0)
+    run = jax.eval_shape(partial(loop._begin, setup), (jnp.uint32(0), start, task), plan)
+    return partial(loop._advance, setup), (run, plan)
 
 
 @pytest.mark.parametrize("name", ["sgd", "RKC", "Euler", "alexnet"])
 def test_training_lowers_for_cuda_and_tpu_without_float64_or_callbacks(x64, name):
-    with _precision.training():  # as the trainers do, whatever the caller has set
+    with precision.training():  # as the trainers do, whatever the caller has set
         step, arguments = training_step(name)
         leaves, tree = jax.tree.flatten(arguments)
         flat = jax.jit(lambda *leaves: jax.tree.leaves(step(*jax.tree.unflatten(tree, leaves))))
@@ -82,6 +81,6 @@ def test_training_lowers_for_cuda_and_tpu_without_float64_or_callbacks(x64, name
 
 def test_float64_work_moves_to_the_host_of_a_tpu(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
-    with _precision.float64():
+    with precision.float64():
         assert jax.config.jax_default_device.platform == "cpu"
         assert jnp.ones(1).dtype == np.float64

@@ -60,6 +60,9 @@ def test_any_activation_matches_neural_tangents(x64, stax, rng):
     x1, x2 = rng.normal(size=(2, 5, 2)) / 2
     kernel_fn = stax.serial(stax.Dense(1, 2**0.5, 1), stax.Erf(), stax.Dense(1, 2**0.5, 1))[2]
     assert_allclose(kernels.ActivationNTK(jax.lax.erf)(x1, x2), kernel_fn(x1, x2, "ntk"), rtol=1e-8)
+    layers = [stax.Erf(), stax.Dense(1, 2**0.5, 1)] * 3
+    deep = stax.serial(stax.Dense(1, 2**0.5, 1), *layers)[2](x1, x1[:3], "ntk")
+    assert_allclose(kernels.ActivationNTK(jax.lax.erf, depth=3)(x1, x1[:3]), deep, rtol=1e-8)
     assert_allclose(kernels.ActivationNTK(jax.nn.relu)(x1), ReluNTK()(x1), rtol=0.01)
 
 
@@ -86,7 +89,7 @@ def exact_relu(a, b, depth, bias):
 
 
 @pytest.mark.parametrize("crowded", [True, False])
-@pytest.mark.parametrize(("d", "depth", "bias"), [(1, 1, 1), (3, 3, 0), (50, 2, 1)])
+@pytest.mark.parametrize(("d", "depth", "bias"), [(1, 1, 1), (3, 3, 0), (50, 2, 1), (2, 200, 1)])
 def test_near_duplicates_match_mpmath(rng, d, depth, bias, crowded):
     gaps = np.r_[0, 10.0 ** np.arange(-15, 1, 1.5)]
     x1 = np.resize(rng.normal(size=(1 if crowded else len(gaps), d)), (len(gaps), d))
@@ -100,6 +103,12 @@ def test_near_duplicates_match_mpmath(rng, d, depth, bias, crowded):
     assert_allclose(ReluNTK(depth, bias)(x1, x2).diagonal(), ntk, rtol=1e-12)
     assert_allclose(ReluNNGP(depth, bias)(x1, x2).diagonal(), nngp, rtol=1e-12)
     assert_allclose(Laplace(1e-9)(x1, x2).diagonal(), laplace, rtol=1e-12, atol=1e-200)
+
+
+def test_the_program_does_not_grow_with_the_depth():
+    x = jnp.ones((2, 3))
+    shallow, deep = (str(jax.make_jaxpr(ReluNTK(depth))(x)).count(" = ") for depth in (3, 500))
+    assert shallow == deep
 
 
 @pytest.mark.parametrize("nu", [0.5, 1.5, 2.5, 4.5])

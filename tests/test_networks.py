@@ -22,8 +22,8 @@ from repro.networks import (
     train_flow,
     train_sgd,
 )
-from repro.networks._alexnet import local_response_normalisation, max_pool, standardised_crop
-from repro.networks._integrator import Point
+from repro.networks._models.alexnet import local_response_normalisation, max_pool, standardised_crop
+from repro.networks._training.integrator import Point
 
 X, Y = np.arange(4)[:, None] / 3, np.array([0.0, 1.0, 0.0, 1.0])
 KEY = jax.random.key(0)

@@ -67,8 +67,8 @@ def test_solvers_agree_on_unsorted_tied_and_clustered_points(kernel, seed, n, lo
 
 
 def test_the_line_solver_spans_chunks_paths_and_outputs(rng, monkeypatch):
-    monkeypatch.setattr("repro.regression._line._BLOCK", 128)
-    monkeypatch.setattr("repro.regression._line._LONG_CHUNK", 512)
+    monkeypatch.setattr("repro.regression._solvers.line._BLOCK", 128)
+    monkeypatch.setattr("repro.regression._solvers.line._LONG_CHUNK", 512)
     x = rng.permutation(np.linspace(0, 1, 1_100))
     y = rng.normal(size=(1_100, 2))
     t = [[0, 1e2], [1e6, np.inf]]
@@ -116,7 +116,7 @@ def test_the_interpolants_gap_of_order_n_to_the_minus_two_is_resolved():
 def test_lanczos_is_picked_for_early_stopping_with_or_without_the_matrix(
     rng, monkeypatch, stored_bytes
 ):
-    monkeypatch.setattr("repro.regression._lanczos._LARGEST_STORED_BYTES", stored_bytes)
+    monkeypatch.setattr("repro.regression._solvers.lanczos._LARGEST_STORED_BYTES", stored_bytes)
     x, y, t = rng.uniform(size=(1_300, 3)), rng.normal(size=(1_300, 2)), [0, 1, 30]
     x[7], y[7] = x[0], y[0]
     fast, dense = (gradient_flow(ReluNTK(), x, y, t, solver=s) for s in ("auto", "dense"))
@@ -166,6 +166,45 @@ def test_a_spike_of_width_1e_minus_18_interpolates_and_is_ridge_elsewhere(rng, d
     assert_allclose(fit.signal(x), smoothed(x), atol=1e-11)
     assert_allclose(fit.spikes(x), y - smoothed(x), atol=1e-11)
     assert not fit.spikes(new).any()
+
+
+class Squared:
+    def evaluate(self, x1, x2):
+        return super().evaluate(x1, x2) ** 2
+
+
+@pytest.mark.parametrize(
+    ("parent", "fields"), [(Laplace, ()), (ReluNTK, ()), (SpikySmooth, (Laplace(), Laplace(0.1)))]
+)
+def test_a_subclass_keeps_its_parents_structure_only_with_its_evaluate(
+    rng, parent, fields, quick_compilation
+):
+    class Renamed(parent):
+        pass
+
+    class Changed(Squared, Renamed):
+        pass
+
+    x, y = rng.uniform(size=(9, 1)), rng.normal(size=9)
+    assert Renamed(*fields)._markov_terms() == parent(*fields)._markov_terms() is not None
+    kernel = Changed(*fields) + Laplace()
+    gram = parent(*fields)(x) ** 2 + Laplace()(x)
+    assert_allclose(ridge(kernel, x, y, 0.1)(x), gram @ np.linalg.solve(gram + 0.1 * np.eye(9), y))
+    assert Changed(*fields)._signal_and_spikes() is None
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda v: ridge(Gaussian(v), [0, 1], [0, 1], 1.0),
+        lambda v: ridge(Gaussian(), [0, 1], [0, 1], v),
+        lambda v: gradient_flow(Laplace(), [0, 1], [0, v], 1.0),
+        lambda v: interpolate(Gaussian(), [0, 1], [0, 1])(v[None]),
+    ],
+)
+def test_differentiating_a_solver_says_what_to_use(function):
+    with pytest.raises(InputError, match=r"jnp\.linalg\.solve"):
+        jax.grad(function)(1.0)
 
 
 def test_excess_risk_matches_adaptive_quadrature_and_sampling(rng):

@@ -1,5 +1,7 @@
 """What past releases stored still opens, resumes and repeats. Never write those files anew."""
 
+import dataclasses
+import json
 import runpy
 import shutil
 from pathlib import Path
@@ -10,6 +12,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from repro import networks, runs
+from repro.runs import _registry
+from repro.runs._storage import keys
 
 RELEASED = Path(__file__).parent / "released"
 CASES = runpy.run_path(str(RELEASED / "cases.py"))
@@ -64,3 +68,15 @@ def test_a_released_sweep_resumes(tmp_path):
     assert (len(before), len(after), done.failures) == (2, 3, {})
     assert before.items() < after.items()
     assert len(list(tmp_path.rglob("*.pdf"))) == 3
+
+
+def test_a_later_field_changes_no_key_while_it_is_at_its_default():
+    for name, released in json.loads((RELEASED / "keys.json").read_bytes()).items():
+        today = _registry.module(name).Config
+        fields = [("later", tuple, (1, 2)), ("place", str, runs.local("here"))]
+        later = dataclasses.make_dataclass("Later", fields, bases=(today,), frozen=True)
+        for kind, with_local in (("checkpoint", False), ("sweep", True)):
+            configs = [each.restored(released["config"]) for each in (today, later)]
+            configs.append(configs[1].changed(later=(1, 3)))
+            found = [keys.folder(RELEASED, name, c, with_local=with_local).name for c in configs]
+            assert found[0] == found[1] == released[kind] != found[2], name

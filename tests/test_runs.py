@@ -11,8 +11,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from repro import runs
-from repro.errors import DataError
-from repro.runs import _cli, _store, expect
+from repro.errors import DataError, InputError
+from repro.runs import expect
+from repro.runs._storage import store
+
+COMMITTED = Path(__file__).parents[1] / "figures"
 
 
 @pytest.fixture
@@ -24,7 +27,7 @@ def repro(monkeypatch, capsys, tmp_path):
         monkeypatch.setattr(sys, "argv", ["repro", *map(str, arguments)])
         monkeypatch.setattr(logging.getLogger("repro"), "handlers", [])
         try:
-            _cli.commands()
+            runs._commands()
             status = 0
         except SystemExit as exit:
             status = exit.code
@@ -80,7 +83,7 @@ def test_run_plot_verify_and_gallery(python, repro, tmp_path):
 
     result = runs.load("haas.fig2")
     result["spiky"][:] *= 2
-    _store.save_arrays(result, stored / "fig2.npz")
+    store.save_arrays(result, stored / "fig2.npz")
     status, said = repro("verify")
     assert (status, "| fails |" in said) == (1, True)
 
@@ -104,16 +107,16 @@ def test_a_small_run_goes_beside_a_paper_result(tmp_path, caplog, monkeypatch):
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     target = tmp_path / "result"
     target.write_text("old")
-    with pytest.raises(OSError, match="full"), _store.replacing(target) as file:
+    with pytest.raises(OSError, match="full"), store.replacing(target) as file:
         file.write(b"half")
         raise OSError("full")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
 def test_figures_that_share_a_run_reuse_it(tmp_path):
-    owner = runs.load("haas.fig1", Path(__file__).parents[1] / "figures")
+    owner = runs.load("haas.fig1", COMMITTED)
     owner["neurons"][0, 0] = 7  # a mark that a new run would not have
-    _store.save_arrays(owner, _store.path(tmp_path, "haas.fig1", ".npz"))
+    store.save_arrays(owner, store.path(tmp_path, "haas.fig1", ".npz"))
     assert runs.run("haas.neurons", "paper", tmp_path)["neurons"][0, 0] == 7
 
 
@@ -135,6 +138,26 @@ def test_claims_hold_fail_or_stay_undecided():
     assert status([0, 2], expect.below(1)) == status(np.nan, expect.above(0)) == "fails"
     assert status(None, expect.below(1)) == status([1], expect.rising()) == "undecided"
     assert status(5, expect.below(1), enough=False) == "undecided"
+
+
+def test_a_claim_differs_only_if_it_is_unmet_and_states_its_cause(repro, monkeypatch):
+    def claims(_, cause="The width is too small."):
+        said = "name", "source", "quantity"
+        return [runs.claim(*said, v, expect.below(1), differs=cause) for v in (2, 0)]
+
+    assert [(c.status, bool(c.cause)) for c in claims(None)] == [
+        ("differs", True),
+        ("holds", False),
+    ]
+    assert runs.claim("n", "s", "q", np.nan, expect.below(1), differs="Why.").status == "fails"
+    with pytest.raises(InputError, match="cause"):
+        claims(None, " ")
+    monkeypatch.setattr("repro.haas.fig2.claims", claims)
+    store.save_arrays(runs.load("haas.fig2", COMMITTED), Path("figures/haas/fig2.npz"))
+    status, said = repro("verify")
+    assert (status, "differs: 1" in said) == (0, True)
+    assert repro("gallery")[0] == 0
+    assert "**differs**: The width is too small." in Path("figures/README.md").read_text("utf-8")
 
 
 def test_the_slopes_interval_covers_the_truth_95_times_in_100(rng):

@@ -10,7 +10,8 @@ import time
 import pytest
 
 from repro import runs
-from repro.runs import _launch, _sweep
+from repro.runs._batches import launch, sweep
+from repro.runs._storage import execute
 
 SWEEP = ["sweep", "haas.double_descent", "--preset", "smoke", "--device", "cpu", "--workers", "2"]
 # A background job inherits a deaf ear for Ctrl-C, which a terminal's does not have.
@@ -95,13 +96,20 @@ def test_a_failing_run_leaves_the_rest_and_sets_the_status(tmp_path):
     assert statuses == {(str(10**13), True), ("50", False)}
 
 
+def test_a_run_that_is_killed_leaves_the_others_alone(tmp_path):
+    jobs = [lambda: os.kill(os.getpid(), signal.SIGKILL), (tmp_path / "ran").touch, lambda: 1 / 0]
+    killed, fine, failed = launch.locally(jobs, 2)
+    assert ("killed" in killed, fine, "ZeroDivisionError" in failed) == (True, "", True)
+    assert (tmp_path / "ran").exists()
+
+
 def test_jobs_run_through_submitits_local_executor(tmp_path):
-    config = runs._execute.preset_config("haas.double_descent", "smoke", {})
+    config = execute.preset_config("haas.double_descent", "smoke", {})
     jobs = [
-        _sweep.Job("haas.double_descent", "smoke", c, tmp_path)
+        sweep.Job("haas.double_descent", "smoke", c, tmp_path)
         for c in (config, config.changed(test_size=10**13))
     ]
-    errors = _launch.on_cluster(jobs, None, tmp_path / "logs", {}, cluster="local")
+    errors = launch.on_cluster(jobs, None, tmp_path / "logs", {}, cluster="local")
     assert [bool(error) for error in errors] == [False, True]
     assert [job.finished() for job in jobs] == [True, False]
 

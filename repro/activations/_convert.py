@@ -11,26 +11,27 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repro import _checks, _hermite, _precision
-from repro._checks import Floats
+from repro._core import checks, precision
+from repro._core.types import Floats
 from repro.activations._series import HermiteSeries
 from repro.errors import InputError
-from repro.kernels._series import DotProduct
+from repro.kernels import DotProduct, _hermite_basis, _hermite_quadrature
 
-Kind = Literal["ntk", "nngp"]
+_Kind = Literal["ntk", "nngp"]
 Signs = str | ArrayLike
 
 _SMALLEST_GAMMA = 1e-3
+_MOST_TERMS = 1_000
 
 
 def _weights(kind: str, terms: int) -> Floats:
-    _checks.choice("kind", kind, get_args(Kind))
+    checks.choice("kind", kind, get_args(_Kind))
     return np.arange(1.0, terms + 1) if kind == "ntk" else np.ones(terms)
 
 
 def _signs(signs: Signs, terms: int, seed: int) -> Floats:
     if not isinstance(signs, str):
-        given = _checks.numbers("signs", signs)
+        given = checks.numbers("signs", signs)
         if given.ndim != 1 or len(given) < terms or (np.abs(given) != 1).any():
             raise InputError(f"Given signs must be a list of at least {terms} values, each ±1.")
         return given[:terms]
@@ -44,25 +45,43 @@ def _signs(signs: Signs, terms: int, seed: int) -> Floats:
 
 
 def from_kernel(
-    coefficients: ArrayLike, kind: Kind = "ntk", signs: Signs = "++--", seed: int = 0
+    coefficients: ArrayLike, kind: _Kind = "ntk", signs: Signs = "++--", seed: int = 0
 ) -> HermiteSeries:
-    """An activation whose NTK or NNGP kernel is Σ b_i ⟨x,x'⟩ⁱ, for the `coefficients` b.
+    """An activation whose NTK or NNGP kernel on the unit sphere is Σ b_i ⟨x,x'⟩ⁱ.
 
-    `signs` is a pattern that repeats, such as "+++" or "++--"; "random", drawn from `seed`; or
-    a list of ±1.
+    Args:
+        coefficients: The numbers b₀, b₁, …, none of them negative.
+        kind: "ntk" or "nngp".
+        signs: A pattern that repeats, such as "+++" or "++--"; "random"; or a list of ±1.
+        seed: The seed of random signs.
 
-    >>> from_kernel([1.0, 2.0, 3.0], "ntk", "+-").coefficients
-    (1.0, -1.0, 1.0)
+    Returns:
+        Σ ±√(b_i/(i + 1))·h_i for the NTK, and Σ ±√b_i·h_i for the NNGP kernel.
+
+    Example:
+        >>> from_kernel([1.0, 2.0, 3.0], "ntk", "+-").coefficients
+        (1.0, -1.0, 1.0)
     """
-    b = _checks.positive("coefficients", coefficients, or_zero=True)
+    b = checks.positive("coefficients", coefficients, or_zero=True)
     if b.ndim != 1:
         raise InputError(f"coefficients must be a list; got shape {b.shape}.")
     return HermiteSeries(tuple(_signs(signs, len(b), seed) * np.sqrt(b / _weights(kind, len(b)))))
 
 
 def gaussian_coefficients(gamma: float) -> Floats:
-    """b_i = e^{−2/γ}(2/γ)ⁱ/i!, the series of `Gaussian(γ)` on the sphere, until b_i < 1e-60."""
-    if _checks.positive("gamma", gamma) < _SMALLEST_GAMMA:
+    """The power series of `Gaussian(gamma)` on the unit sphere.
+
+    Args:
+        gamma: The bandwidth γ, at least 0.001.
+
+    Returns:
+        b_i = e^{−2/γ}(2/γ)ⁱ/i!, until these have fallen below 1e-60.
+
+    Example:
+        >>> gaussian_coefficients(2.0)[:3].round(4)
+        array([0.3679, 0.3679, 0.1839])
+    """
+    if checks.positive("gamma", gamma) < _SMALLEST_GAMMA:
         raise InputError(
             f"Below gamma = {_SMALLEST_GAMMA:g} the series has too many terms to sum to 1e-10; "
             f"got {gamma:g}. Use the sine form, activations.sine_spike, which is then as good."
@@ -76,9 +95,23 @@ def gaussian_coefficients(gamma: float) -> Floats:
 
 
 def gaussian_spike(
-    gamma: float, kind: Kind = "ntk", signs: Signs = "++--", seed: int = 0
+    gamma: float, kind: _Kind = "ntk", signs: Signs = "++--", seed: int = 0
 ) -> HermiteSeries:
-    """The activation whose NTK or NNGP kernel on the sphere is `Gaussian(gamma)`."""
+    """The activation whose NTK or NNGP kernel on the sphere is `Gaussian(gamma)`.
+
+    Args:
+        gamma: The bandwidth γ, at least 0.001.
+        kind: "ntk" or "nngp".
+        signs: The coefficients' signs, as in `from_kernel`.
+        seed: The seed of random signs.
+
+    Returns:
+        `from_kernel` of `gaussian_coefficients(gamma)`.
+
+    Example:
+        >>> gaussian_spike(0.1, "nngp")([0.0]).round(6)  # √2·sin(π/4)
+        array([1.])
+    """
     return from_kernel(gaussian_coefficients(gamma), kind, signs, seed)
 
 
@@ -86,35 +119,73 @@ def spiky_smooth(
     gamma: float,
     rho: float = 1.0,
     smooth_gamma: float = 1.0,
-    kind: Kind = "ntk",
+    kind: _Kind = "ntk",
     signs: Signs = "++--",
     seed: int = 0,
 ) -> HermiteSeries:
-    """The activation whose kernel is Gaussian(smooth_gamma) + rho·Gaussian(gamma)."""
-    spike = _checks.positive("rho", rho, or_zero=True) * gaussian_coefficients(gamma)
+    """The activation whose kernel is Gaussian(smooth_gamma) + rho·Gaussian(gamma).
+
+    Args:
+        gamma: The spike's bandwidth, at least 0.001.
+        rho: The spike's height.
+        smooth_gamma: The bandwidth of the smooth part.
+        kind: "ntk" or "nngp".
+        signs: The coefficients' signs, as in `from_kernel`.
+        seed: The seed of random signs.
+
+    Returns:
+        `from_kernel` of the sum of both series.
+
+    Example:
+        >>> kernel = to_kernel(spiky_smooth(0.1, rho=0.5))
+        >>> float(kernel.coefficients.sum().round(6))  # its value at x = x'
+        1.5
+    """
+    spike = checks.positive("rho", rho, or_zero=True) * gaussian_coefficients(gamma)
     total = np.polynomial.polynomial.polyadd(gaussian_coefficients(smooth_gamma), spike)
     return from_kernel(total, kind, signs, seed)
 
 
 def hermite_coefficients(activation: Callable, terms: int = 256) -> Floats:
-    """c_i = E[activation(z) h_i(z)] for i < terms ≤ 1,000; z is standard normal.
+    """Expand an activation in the orthonormal Hermite polynomials h_i.
 
     The quadrature is exact to rounding for smooth activations, and for kinks at multiples of ½.
+
+    Args:
+        activation: An elementwise function.
+        terms: How many coefficients to give, at most 1,000.
+
+    Returns:
+        c_i = E[activation(z)·h_i(z)], for a standard normal z.
+
+    Example:
+        >>> hermite_coefficients(lambda z: 2 + 3 * z, terms=2).round(6)
+        array([2., 3.])
     """
-    _checks.count("terms", terms)
+    checks.count("terms", terms)
     if isinstance(activation, HermiteSeries):
         return np.pad(activation.coefficients, (0, terms))[:terms]
-    if terms > _hermite.MAX_TERMS:
-        raise InputError(f"terms can be at most {_hermite.MAX_TERMS}; got {terms}.")
-    with _precision.float64():
-        values = _checks.finite("activation(z)", activation(_hermite.quadrature(terms)[0]))
-    return _hermite.weighted_basis(terms) @ values
+    if terms > _MOST_TERMS:
+        raise InputError(f"terms can be at most {_MOST_TERMS}; got {terms}.")
+    with precision.float64():
+        values = checks.finite("activation(z)", activation(_hermite_quadrature(terms)[0]))
+    return _hermite_basis(terms) @ values
 
 
-def to_kernel(activation: Callable, kind: Kind = "ntk", terms: int | None = None) -> DotProduct:
+def to_kernel(activation: Callable, kind: _Kind = "ntk", terms: int | None = None) -> DotProduct:
     """The NTK or NNGP kernel of an activation on the unit sphere, as a power series.
 
-    `terms` defaults to all those of a `HermiteSeries`, and to 256 otherwise.
+    Args:
+        activation: An elementwise function, with the Hermite coefficients c_i.
+        kind: "ntk" or "nngp".
+        terms: The length of the series. By default it is that of a `HermiteSeries`, or else 256.
+
+    Returns:
+        Σ (i + 1)·c_i²·⟨x,x'⟩ⁱ for the NTK, and Σ c_i²·⟨x,x'⟩ⁱ for the NNGP kernel.
+
+    Example:
+        >>> to_kernel(lambda z: 2 + 3 * z, terms=2).coefficients.round(6)
+        array([ 4., 18.])
     """
     if terms is None:
         terms = len(activation.coefficients) if isinstance(activation, HermiteSeries) else 256

@@ -1,9 +1,7 @@
 """Activations given by Hermite coefficients."""
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +9,9 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
-from repro import _checks, _precision
-from repro._pytree import is_traced
+from repro._core import checks, precision
+from repro._core.pytree import is_traced
+from repro._core.warn import warn
 from repro.errors import AccuracyWarning, InputError
 
 _ACCURACY = 1e-10
@@ -24,12 +23,19 @@ class HermiteSeries:
 
     The sum is formed in float64 whatever the type of x, and is good to 1e-10 (relative, above
     1). Its terms grow as e^{x²/4}, so a long series cancels beyond |x| ≈ 6, and then it warns.
+
+    Args:
+        coefficients: The numbers c₀, c₁, ….
+
+    Example:
+        >>> HermiteSeries((2.0, 3.0))([1.0])
+        array([5.])
     """
 
     coefficients: tuple[float, ...]
 
     def __post_init__(self) -> None:
-        checked = _checks.finite("coefficients", self.coefficients)
+        checked = checks.finite("coefficients", self.coefficients)
         if checked.ndim != 1 or checked.size == 0:
             raise InputError(f"coefficients must be a non-empty list; got shape {checked.shape}.")
         object.__setattr__(self, "coefficients", tuple(checked.tolist()))
@@ -39,32 +45,32 @@ class HermiteSeries:
 
     def __call__(self, x: ArrayLike) -> Array:
         if not is_traced(x):
-            _checks.finite("x", x)
-        return _precision.follow_dtype(lambda _, z: _evaluate(self, z), None, x)
+            checks.finite("x", x)
+        return precision.follow_dtype(lambda _, z: _evaluate(self, z), None, x)
 
 
 @jax.jit
 def _sum(coefficients: Array, x: Array) -> tuple[Array, Array]:
     """The series, and whether cancellation has cost it its accuracy anywhere."""
 
-    def add(carry: Any, term: tuple[Array, Array]) -> tuple[Any, None]:
+    def add(carry: tuple[Array, ...], term: tuple[Array, Array]) -> tuple[tuple[Array, ...], None]:
         (before, current, total, size), (k, coefficient) = carry, term
         following = (x * current - jnp.sqrt(k) * before) / jnp.sqrt(k + 1)
         part = coefficient * current
         return (current, following, total + part, size + jnp.abs(part)), None
 
     zero, degrees = jnp.zeros_like(x), jnp.arange(len(coefficients), dtype=x.dtype)
-    *_, total, size = jax.lax.scan(add, (zero, zero + 1, zero, zero), (degrees, coefficients))[0]
+    start: tuple[Array, ...] = zero, zero + 1, zero, zero
+    *_, total, size = jax.lax.scan(add, start, (degrees, coefficients))[0]
     error = 16 * jnp.finfo(x.dtype).eps * size
     return total, ~(error / jnp.maximum(1, jnp.abs(total)) <= _ACCURACY).all()
 
 
-def _warn(largest: Any) -> None:
-    warnings.warn(
+def _warn(largest: Array) -> None:
+    warn(
         f"This Hermite series cannot be summed to {_ACCURACY:g} at |x| = {float(largest):.3g}: "
         "its terms cancel. Stay within |x| ≤ 6, or use the sine form, activations.sine_spike.",
         AccuracyWarning,
-        stacklevel=2,
     )
 
 
@@ -80,7 +86,7 @@ _warn_when_run.def_vmap(lambda _size, _batched, at: (_warn_when_run(at.max(initi
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _evaluate(series: HermiteSeries, x: Array) -> Array:
-    with _precision.float64():
+    with precision.float64():
         total, inaccurate = _sum(np.array(series.coefficients), x.astype(jnp.float64))
         total = total.astype(x.dtype)
     largest = jnp.abs(x).max(initial=0)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, get_args
+from typing import TypeGuard, get_args
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,11 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
-from repro import _checks, _precision
-from repro.activations._convert import Kind
+from repro._core import checks, precision
+from repro.activations._convert import _Kind
 
 
-def _polynomial(function: Callable, degree: int) -> list[Any]:
+def _polynomial(function: Callable, degree: int) -> list[float]:
     """function(r) as a polynomial in r² on |r| ≤ ½, highest power first."""
     fitted = np.polynomial.Chebyshev.interpolate(lambda s: function(s**0.5), degree, [0, 0.25])
     return fitted.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
@@ -29,7 +29,10 @@ def _sine_and_cosine(turns: Array) -> tuple[Array, Array]:
     if turns.dtype != jnp.float32:
         return jnp.sin(2 * jnp.pi * turns), jnp.cos(2 * jnp.pi * turns)
     r = turns - jnp.floor(turns + 0.5)
-    odd, even = (reduce(lambda total, c: total * r**2 + c, p) for p in (_SINE_OVER_R, _COSINE))
+    odd, even = (
+        reduce(lambda total, c: total * r**2 + c, p[2:], p[0] * r**2 + p[1])
+        for p in (_SINE_OVER_R, _COSINE)
+    )
     return odd * r, even
 
 
@@ -51,16 +54,25 @@ class Sine:
         def wave(_: None, z: Array) -> Array:
             return self.amplitude * sine_of_turns(self.frequency / (2 * np.pi) * z + 1 / 8)
 
-        return _precision.follow_dtype(wave, None, x)
+        return precision.follow_dtype(wave, None, x)
 
 
-def sine_spike(gamma: float, kind: Kind = "ntk") -> Sine:
-    """A·sin(√(2/γ)·x + π/4), with A = √γ for "ntk" and √2 for "nngp".
+def sine_spike(gamma: float, kind: _Kind = "ntk") -> Sine:
+    """The sine that `gaussian_spike` is with signs ++−−: exactly for the NNGP, else as γ → 0.
 
-    For the NNGP this is `gaussian_spike` with signs ++−− exactly; for the NTK, as γ → 0.
+    Args:
+        gamma: The bandwidth γ, which may be as small as you like.
+        kind: "ntk" or "nngp".
+
+    Returns:
+        The function A·sin(√(2/γ)·x + π/4), with A = √γ for "ntk" and √2 for "nngp".
+
+    Example:
+        >>> sine_spike(0.02)([0.0]).round(6)
+        array([0.1])
     """
-    _checks.choice("kind", kind, get_args(Kind))
-    gamma = float(_checks.positive("gamma", gamma))
+    checks.choice("kind", kind, get_args(_Kind))
+    gamma = float(checks.positive("gamma", gamma))
     return Sine((gamma if kind == "ntk" else 2) ** 0.5, (2 / gamma) ** 0.5)
 
 
@@ -74,13 +86,26 @@ class SpikyRelu:
         return Sine((self.rho * self.gamma) ** 0.5, (2 / self.gamma) ** 0.5)
 
     def __call__(self, x: ArrayLike) -> Array:
-        return _precision.follow_dtype(lambda _, z: jax.nn.relu(z) + self.spike(z), None, x)
+        return precision.follow_dtype(lambda _, z: jax.nn.relu(z) + self.spike(z), None, x)
+
+
+def _is_spiky_relu(activation: object) -> TypeGuard[SpikyRelu]:
+    return isinstance(activation, SpikyRelu)
 
 
 def spiky_relu(gamma: float = 1 / 5000, rho: float = 1.0) -> SpikyRelu:
-    """ReLU + √ρ·sine_spike(γ). The amplitude enters the kernel squared, hence the root.
+    """ReLU with a small, fast ripple. The default is the activation of Figure 1 of Haas et al.
 
-    The default is ReLU + (sin 100x + cos 100x)/100, the activation of Figure 1 of Haas et al.
+    Args:
+        gamma: The bandwidth γ of the spike in the network's NTK.
+        rho: The spike's height ρ. An amplitude enters the kernel squared, hence the root below.
+
+    Returns:
+        The function ReLU + √ρ·sine_spike(γ), by default ReLU + (sin 100x + cos 100x)/100.
+
+    Example:
+        >>> spiky_relu()([0.0]).round(6)
+        array([0.01])
     """
-    checked = _checks.positive("gamma", gamma), _checks.positive("rho", rho, or_zero=True)
+    checked = checks.positive("gamma", gamma), checks.positive("rho", rho, or_zero=True)
     return SpikyRelu(*map(float, checked))

@@ -89,7 +89,19 @@ def _records(path: Path, files: dict[str, bytes]) -> NDArray[np.uint8]:
 
 
 def load_cifar10(path: Path | str | None = None) -> Cifar10:
-    """Read the binary archive or its unpacked folder; by default, download it to a user cache."""
+    """Read CIFAR-10 in its binary version.
+
+    Args:
+        path: The archive or its unpacked folder. By default it is downloaded to the user's cache.
+
+    Returns:
+        The 50,000 training and 10,000 test images, with their labels.
+
+    Example:
+        >>> load_cifar10("no-such-folder")
+        Traceback (most recent call last):
+        repro.errors.DataError: no-such-folder does not exist. Fetch ...
+    """
     source = _download() if path is None else Path(path).expanduser()
     if not source.exists():
         raise _error(f"{source} does not exist.")

@@ -1,8 +1,7 @@
 """What the estimators share: input checks, hold-out sets and searchable kernel parameters."""
 
 import dataclasses
-import warnings
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,12 +9,14 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from repro import _checks
-from repro._checks import Floats
+from repro._core import checks
+from repro._core.types import Floats
+from repro._core.warn import warn
 from repro.errors import InputError
-from repro.kernels._base import Kernel, require_kernel
-from repro.regression import _gram
-from repro.regression._fit import Fit
+from repro.kernels import Kernel, _require_kernel
+from repro.regression import Fit, _gram_diagonal, _gram_product
+
+RandomState: TypeAlias = int | np.random.RandomState | None
 
 
 def new_rows(estimator: BaseEstimator, X: ArrayLike) -> Floats:
@@ -25,7 +26,7 @@ def new_rows(estimator: BaseEstimator, X: ArrayLike) -> Floats:
 
 def regression_data(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
     X, y = validate_data(estimator, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
-    return _checks.sample(X, y)
+    return checks.sample(X, y)
 
 
 def require_rows_to_choose(name: str, rows: int) -> None:
@@ -33,30 +34,27 @@ def require_rows_to_choose(name: str, rows: int) -> None:
         raise InputError(f"{name} cannot be chosen from n_samples = {rows}. Give it as a number.")
 
 
-def hold_out(estimator: Any, X: Floats, y: Floats) -> list[Floats]:
-    """Kept inputs, held-out inputs, kept targets and held-out targets."""
-    if not 0 < estimator.validation_fraction < 1:
-        raise InputError(
-            f"validation_fraction must lie in (0, 1); got {estimator.validation_fraction}."
-        )
-    return train_test_split(
-        X, y, test_size=estimator.validation_fraction, random_state=estimator.random_state
-    )
+def hold_out(rows: int, fraction: float, random_state: RandomState) -> tuple[np.ndarray, ...]:
+    """The indices of the kept rows, and of the held-out ones."""
+    if not 0 < fraction < 1:
+        raise InputError(f"validation_fraction must lie in (0, 1); got {fraction}.")
+    return train_test_split(np.arange(rows), test_size=fraction, random_state=random_state)
 
 
-def _parameters(prefix: str, kernel: Any) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def _parameters(prefix: str, kernel: object) -> dict[str, object]:
+    found: dict[str, object] = {}
     for field in dataclasses.fields(kernel) if isinstance(kernel, Kernel) else ():  # type: ignore[arg-type]
         name, value = f"{prefix}__{field.name}", getattr(kernel, field.name)
         found |= {name: value, **_parameters(name, value)}
     return found
 
 
-def _replaced(kernel: Any, path: list[str], value: Any) -> Any:
+def _replaced(kernel: object, path: list[str], value: object) -> object:
     if not path:
         return value
     return dataclasses.replace(
-        kernel, **{path[0]: _replaced(getattr(kernel, path[0]), path[1:], value)}
+        kernel,  # type: ignore[type-var]
+        **{path[0]: _replaced(getattr(kernel, path[0]), path[1:], value)},
     )
 
 
@@ -66,28 +64,27 @@ class KernelEstimator(MultiOutputMixin, RegressorMixin, BaseEstimator):
     kernel: Kernel
     fit_: Fit
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         return super().get_params(deep) | (_parameters("kernel", self.kernel) if deep else {})
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         nested = {name: params.pop(name) for name in sorted(params) if name.startswith("kernel__")}
         super().set_params(**params)
         for name, value in nested.items():
-            _checks.choice("A kernel parameter", name, _parameters("kernel", self.kernel))
-            self.kernel = _replaced(self.kernel, name.split("__")[1:], value)
+            checks.choice("A kernel parameter", name, _parameters("kernel", self.kernel))
+            self.kernel = _replaced(self.kernel, name.split("__")[1:], value)  # type: ignore[assignment]
         return self
 
     def _training_data(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
-        require_kernel("kernel", self.kernel)
+        _require_kernel("kernel", self.kernel)
         inputs, targets = regression_data(self, X, y)
         probes, distinct = inputs[:16], np.unique(inputs[:2_000], axis=0)
-        own = _gram.diagonal(self.kernel, probes)
-        totals = _gram.product(self.kernel, probes, distinct, np.ones((len(distinct), 1)))[:, 0]
+        own = _gram_diagonal(self.kernel, probes)
+        totals = _gram_product(self.kernel, probes, distinct, np.ones((len(distinct), 1)))[:, 0]
         if len(distinct) > 1 and (np.abs(totals - own) < 1e-9 * own).all():
-            warnings.warn(
+            warn(
                 f"Under {self.kernel} the rows of X are too far apart to affect each other, so new "
                 "rows get predictions near 0. Standardise the features or widen the bandwidth.",
-                stacklevel=3,
             )
         return inputs, targets
 

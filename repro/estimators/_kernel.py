@@ -1,18 +1,22 @@
 """Kernel flow, ridge regression and interpolation."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Self
 
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from repro import _checks, regression
-from repro._checks import Floats
-from repro.estimators._base import KernelEstimator, hold_out, new_rows, require_rows_to_choose
-from repro.kernels._base import Kernel
-from repro.kernels._relu import ReluNTK
-from repro.regression import _selection
-from repro.regression._problem import Problem
-from repro.regression._solve import Solver
+from repro import regression
+from repro._core import checks
+from repro._core.types import Floats
+from repro.estimators._base import (
+    KernelEstimator,
+    RandomState,
+    hold_out,
+    new_rows,
+    require_rows_to_choose,
+)
+from repro.kernels import Kernel, ReluNTK
 
 DEFAULT_KERNEL = ReluNTK()
 _GCV_UP_TO = 5_000  # rows; its eigendecomposition then takes some ten seconds
@@ -21,42 +25,48 @@ _GCV_UP_TO = 5_000  # rows; its eigendecomposition then takes some ten seconds
 class PathEstimator(KernelEstimator):
     """An estimator with one parameter that it can choose along the regularisation path."""
 
-    solver: Solver
+    solver: str
+    validation_fraction: float
+    random_state: RandomState
 
     def _choose(
-        self, name: str, X: Floats, y: Floats, candidates: Any = None
+        self, name: str, X: Floats, y: Floats, candidates: ArrayLike | None = None
     ) -> tuple[Bunch, regression.Fit]:
         """The path of parameter `name`, which is "t" or a ridge, and the fit at its best value."""
-        method, flow = getattr(self, name), name == "t"
-        _checks.choice(f"{name}, if not a number,", method, ("auto", "gcv", "validation"))
+        method, split = getattr(self, name), None
+        checks.choice(f"{name}, if not a number,", method, ("auto", "gcv", "validation"))
         require_rows_to_choose(name, len(X))
-        problem, strengths = Problem.of(self.kernel, X, y), None
         if candidates is not None:
-            given = _checks.positive("candidates", candidates).ravel()
-            _checks.count("The number of candidates", len(given))
-            strengths = given / len(X) if flow else 1 / given
-        if method == "gcv" or (method == "auto" and len(X) <= _GCV_UP_TO):
-            path = _selection.by_gcv(problem, flow, strengths)
-        else:
-            x_kept, x_held, y_kept, y_held = hold_out(self, X, y)
-            kept = Problem.of(self.kernel, x_kept, y_kept)
-            path = _selection.by_validation(
-                problem, kept, (x_held, y_held), flow, strengths, self.solver
-            )
-        values = path.strengths * len(X) if flow else 1 / path.strengths
-        return Bunch(**{name: values, "error": path.errors}), path.fit
+            candidates = checks.positive("candidates", candidates).ravel()
+            checks.count("The number of candidates", len(candidates))
+        if method == "validation" or (method == "auto" and len(X) > _GCV_UP_TO):
+            split = hold_out(len(X), self.validation_fraction, self.random_state)
+        parameter = "t" if name == "t" else "alpha"
+        path = regression._choose(parameter, self.kernel, X, y, candidates, split, self.solver)
+        return Bunch(**{name: path.values, "error": path.errors}), path.fit
 
-    def _fit_at(self, name: str, method: Any, X: ArrayLike, y: ArrayLike, candidates: Any) -> float:
+    def _fit_at(
+        self,
+        name: str,
+        method: Callable[..., regression.Fit],
+        X: ArrayLike,
+        y: ArrayLike,
+        candidates: ArrayLike | None,
+    ) -> float:
         self._data, value = self._training_data(X, y), getattr(self, name)
         if isinstance(value, str):
             self.path_, self.fit_ = self._choose(name, *self._data, candidates)
             return float(self.path_[name][self.path_.error.argmin()])
-        value = _checks.one_number(name, value)
+        value = checks.one_number(name, value)
         self.path_, self.fit_ = None, method(self.kernel, *self._data, value, solver=self.solver)
         return value
 
     def _predict_along(
-        self, name: str, method: Any, X: ArrayLike, values: ArrayLike | None
+        self,
+        name: str,
+        method: Callable[..., regression.Fit],
+        X: ArrayLike,
+        values: ArrayLike | None,
     ) -> Floats:
         rows = new_rows(self, X)
         if values is None:
@@ -67,12 +77,24 @@ class PathEstimator(KernelEstimator):
 class KernelFlowRegressor(PathEstimator):
     """Gradient flow stopped at time t: f = K(·,X) K⁻¹ (I − e^{−tK/n}) y.
 
-    `t` is a time, infinity included, or a way to choose one among `candidates` (by default a
-    wide geometric grid): "gcv" for generalised cross-validation, "validation" for a held-out
-    `validation_fraction`, or "auto", which is GCV up to 5,000 rows.
+    Args:
+        kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`.
+        t: A time, infinity included, or a way to choose one: "gcv" for generalised
+            cross-validation, "validation" for held-out rows, or "auto": GCV up to 5,000 rows.
+        candidates: The times to choose among. By default they are a wide geometric grid.
+        validation_fraction: The share of rows that "validation" holds out.
+        solver: As in `regression.ridge`.
+        random_state: The seed of the held-out part.
 
-    After `fit`, `t_` is the time and `fit_` the `regression.Fit`. If t was chosen, `path_.t`
-    and `path_.error` hold the times tried and their estimated mean squared errors.
+    Attributes:
+        t_: The time.
+        fit_: The `regression.Fit`.
+        path_: If t was chosen, `path_.t` and `path_.error` hold the candidates and their estimated
+            mean squared errors.
+
+    Example:
+        >>> KernelFlowRegressor(t=float("inf")).fit([[0], [1]], [1, 3]).predict([[1]]).round(9)
+        array([3.])
     """
 
     def __init__(
@@ -82,8 +104,8 @@ class KernelFlowRegressor(PathEstimator):
         *,
         candidates: ArrayLike | None = None,
         validation_fraction: float = 0.2,
-        solver: Solver = "auto",
-        random_state: Any = 0,
+        solver: str = "auto",
+        random_state: RandomState = 0,
     ) -> None:
         self.kernel, self.t, self.candidates, self.solver = kernel, t, candidates, solver
         self.validation_fraction, self.random_state = validation_fraction, random_state
@@ -100,8 +122,23 @@ class KernelFlowRegressor(PathEstimator):
 class KernelRidgeRegressor(PathEstimator):
     """f = K(·,X) (K + alpha·I)⁻¹ y, as scikit-learn's `KernelRidge`.
 
-    `alpha` is a number or is chosen as `KernelFlowRegressor` chooses t, giving `alpha_`,
-    `path_.alpha` and `path_.error`.
+    Args:
+        kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`.
+        alpha: The ridge, or "auto", "gcv" or "validation", as for the t of `KernelFlowRegressor`.
+        candidates: The ridges to choose among. By default they are a wide geometric grid.
+        validation_fraction: The share of rows that "validation" holds out.
+        solver: As in `regression.ridge`.
+        random_state: The seed of the held-out part.
+
+    Attributes:
+        alpha_: The ridge.
+        fit_: The `regression.Fit`.
+        path_: If alpha was chosen, `path_.alpha` and `path_.error` hold the candidates and their
+            estimated mean squared errors.
+
+    Example:
+        >>> KernelRidgeRegressor(alpha=1.0).fit([[0]], [4]).predict([[0]]).round(9)  # K(0, 0) = 3
+        array([3.])
     """
 
     def __init__(
@@ -111,8 +148,8 @@ class KernelRidgeRegressor(PathEstimator):
         *,
         candidates: ArrayLike | None = None,
         validation_fraction: float = 0.2,
-        solver: Solver = "auto",
-        random_state: Any = 0,
+        solver: str = "auto",
+        random_state: RandomState = 0,
     ) -> None:
         self.kernel, self.alpha, self.candidates, self.solver = kernel, alpha, candidates, solver
         self.validation_fraction, self.random_state = validation_fraction, random_state
@@ -127,9 +164,21 @@ class KernelRidgeRegressor(PathEstimator):
 
 
 class MinNormRegressor(KernelEstimator):
-    """f = K(·,X) K⁻¹ y: the interpolant of least RKHS norm, which overfits fully."""
+    """f = K(·,X) K⁻¹ y: the interpolant of least RKHS norm, which overfits fully.
 
-    def __init__(self, kernel: Kernel = DEFAULT_KERNEL, *, solver: Solver = "auto") -> None:
+    Args:
+        kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`.
+        solver: As in `regression.interpolate`.
+
+    Attributes:
+        fit_: The `regression.Fit`.
+
+    Example:
+        >>> MinNormRegressor().fit([[0], [1]], [1, 3]).predict([[0], [1]]).round(9)
+        array([1., 3.])
+    """
+
+    def __init__(self, kernel: Kernel = DEFAULT_KERNEL, *, solver: str = "auto") -> None:
         self.kernel, self.solver = kernel, solver
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import flax.linen as nn
 import numpy as np
 
-from repro import _checks, networks
-from repro._checks import Floats
-from repro.kernels._base import Kernel
-from repro.regression import _gram
+from repro import networks
+from repro._core import memory
+from repro._core.types import Floats
+from repro.kernels import Kernel
+from repro.regression import _gram_product
 
 
 class Logits(NamedTuple):
@@ -17,13 +18,13 @@ class Logits(NamedTuple):
     coefficients: Floats
 
     def __call__(self, x: Floats) -> Floats:
-        return _gram.product(self.kernel, x, self.x, self.coefficients)
+        return _gram_product(self.kernel, x, self.x, self.coefficients)
 
 
 def cross_entropy_flow(kernel: Kernel, x: Floats, y: Floats, t: float) -> Logits:
     """Train a linear model on features Φ with ΦΦᵀ = K, which is the kernel's flow."""
-    _checks.fits_in_memory(f"The limit on {len(x):,} rows", 48 * len(x) ** 2, "Use fewer rows.")
-    values, vectors = np.linalg.eigh(_gram.upper_gram(kernel, x, np.ones(len(x))), "U")
+    memory.require(f"The limit on {len(x):,} rows", 48 * len(x) ** 2, "Use fewer rows.")
+    values, vectors = np.linalg.eigh(kernel(x))
     kept = values > 1e-12 * values[-1]
     roots, vectors = np.sqrt(values[kept]), vectors[:, kept]
     linear = nn.Dense(

@@ -2,9 +2,9 @@
 
 import copy
 import dataclasses
-import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import jax
 import numpy as np
@@ -17,13 +17,21 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from repro import _checks, _public, networks, regression
-from repro._checks import Floats
-from repro._scalings import ScalingName
+from repro import networks, regression
+from repro._core import checks, references
+from repro._core.types import Floats
+from repro._core.warn import warn
 from repro.errors import InputError
-from repro.estimators._base import hold_out, new_rows, regression_data, require_rows_to_choose
+from repro.estimators._base import (
+    RandomState,
+    hold_out,
+    new_rows,
+    regression_data,
+    require_rows_to_choose,
+)
 from repro.estimators._limit import cross_entropy_flow
-from repro.networks._task import Loss
+from repro.kernels import _ScalingName
+from repro.networks import _Loss
 
 _NAMED_ACTIVATIONS = ("relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "sigmoid", "tanh")
 
@@ -33,50 +41,49 @@ class _WideNetwork(BaseEstimator):
     activation: str | Callable
     stop: str | None
     t: float
-    scaling: ScalingName
-    random_state: Any
+    scaling: _ScalingName
+    validation_fraction: float
+    random_state: RandomState
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"activation": _public.storable(self.activation)}
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"activation": references.storable(self.activation)}
 
     def _network(self, outputs: int) -> networks.MirroredNetwork:
         activation = self.activation
         if not callable(activation):
-            _checks.choice("activation, if not a function,", activation, _NAMED_ACTIVATIONS)
+            checks.choice("activation, if not a function,", activation, _NAMED_ACTIVATIONS)
             activation = getattr(jax.nn, activation)
         return networks.MirroredNetwork(self.width, outputs, activation, self.scaling)  # type: ignore[arg-type]
 
     def _test_error(self, outputs: Floats, targets: Floats) -> Floats:
         raise NotImplementedError
 
-    def _train(self, X: Floats, targets: Floats, loss: Loss, rules: tuple[str, ...]) -> None:
+    def _train(self, X: Floats, targets: Floats, loss: _Loss, rules: tuple[str, ...]) -> None:
         if self.stop is not None:
-            _checks.choice("stop, if not None,", self.stop, rules)
-        network, t = self._network(targets.shape[1]), _checks.one_number("t", self.t)
-        common: Any = {
-            "loss": loss,
-            "seed": int(check_random_state(self.random_state).randint(2**31)),
-        }
+            checks.choice("stop, if not None,", self.stop, rules)
+        network, t = self._network(targets.shape[1]), checks.one_number("t", self.t)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        train = partial(networks.train_flow, network, loss=loss, seed=seed)
         reached: float | None = t
         self.path_ = None
         if self.stop == "t_opt":
             require_rows_to_choose('With stop="t_opt", t', len(X))
-            x_kept, x_held, y_kept, y_held = hold_out(self, X, targets)
-            trial = networks.train_flow(network, x_kept, y_kept, t, probe=x_held, **common)
-            self.path_ = Bunch(t=trial.times, error=self._test_error(trial.probe, y_held))
+            kept, held = hold_out(len(X), self.validation_fraction, self.random_state)
+            trial = train(X[kept], targets[kept], t, probe=X[held])
+            self.path_ = Bunch(t=trial.times, error=self._test_error(trial.probe, targets[held]))
             reached = networks.t_opt(self.path_.t, self.path_.error)
             t = t if reached is None else reached
-        until: Any = {"t_loss": {"until_loss": 0.01}, "t_label": {"until_label_error": 0}}
-        self.history_ = history = networks.train_flow(
-            network, X, targets, t, **common, **until.get(self.stop, {})
-        )
+        self.history_ = history = train(
+            X, targets, t, until_loss=0.01 if self.stop == "t_loss" else None,
+            until_label_error=0 if self.stop == "t_label" else None,
+        )  # fmt: skip
         if self.stop == "t_loss":
             reached = networks.t_loss(history.times, history.loss)
         elif self.stop == "t_label":
             reached = networks.t_label(history.times, history.label_error)
         if reached is None:
             message = f"{self.stop} was not reached by t = {t:g}, where training ended. Raise t."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         self.t_, self.stopping_time_ = float(history.times[-1]), reached
         self._data, self._loss = (X, targets), loss
         # In float32 a prediction's rounding would depend on the rows beside it.
@@ -87,23 +94,41 @@ class _WideNetwork(BaseEstimator):
         """A fitted copy that predicts with the network's NTK, trained to the same time `t_`."""
         check_is_fitted(self)
         limit, kernel = copy.copy(self), self._network(1).limit_ntk()
-        flow: Any = regression.gradient_flow if self._loss == "squared" else cross_entropy_flow
         limit.activation = self.activation
-        limit._function = flow(kernel, *self._data, self.t_)
+        if self._loss == "squared":
+            limit._function = regression.gradient_flow(kernel, *self._data, self.t_)
+        else:
+            limit._function = cross_entropy_flow(kernel, *self._data, self.t_)
         del limit.history_
         return limit
 
 
 class WideNetworkRegressor(MultiOutputMixin, RegressorMixin, _WideNetwork):
-    """A `MirroredNetwork` trained by gradient flow on the squared loss, up to time `t` at most.
+    """A `MirroredNetwork` trained by gradient flow on the squared loss.
 
-    `activation` is any JAX function, or a name such as "relu" or "tanh". `stop` is "t_opt", the
-    best time on a held-out `validation_fraction`, followed by training on all rows; "t_loss",
-    when the loss is 1% of its start; or None. The targets are divided by their root mean square
-    `scale_` for training, which keeps the network near its limit and leaves that unchanged.
+    The targets are divided by their root mean square `scale_` for training. That keeps the network
+    near its infinite-width limit, and leaves the limit unchanged.
 
-    After `fit`: `history_`; `t_`, the time trained for; `stopping_time_`, None if the rule was
-    not reached; and for "t_opt" the held-out curve `path_.t`, `path_.error`.
+    Args:
+        width: The number of neurons.
+        activation: Any JAX function, or a name such as "relu" or "tanh".
+        stop: "t_opt" finds the best time on held-out rows, and then trains on all rows. "t_loss"
+            ends when the loss is 1% of its start. None trains until t.
+        t: The time at which training ends at the latest.
+        scaling: As in `MirroredNetwork`.
+        validation_fraction: The share of rows that "t_opt" holds out.
+        random_state: The seed of the weights and of the held-out part.
+
+    Attributes:
+        history_: The `networks.History`.
+        t_: The time trained for.
+        stopping_time_: The time that `stop` gave, or None if it was not reached.
+        path_: For "t_opt", `path_.t` and `path_.error` are the held-out curve.
+
+    Example:
+        >>> model = WideNetworkRegressor(64, stop=None, t=5.0).fit([[-1], [1]], [1, 3])
+        >>> model.predict([[-1], [1]]).round()
+        array([1., 3.])
     """
 
     def __init__(
@@ -113,9 +138,9 @@ class WideNetworkRegressor(MultiOutputMixin, RegressorMixin, _WideNetwork):
         *,
         stop: str | None = "t_opt",
         t: float = 1e3,
-        scaling: ScalingName = "lai",
+        scaling: _ScalingName = "lai",
         validation_fraction: float = 0.2,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
     ) -> None:
         self.width, self.activation, self.scaling = width, activation, scaling
         self.stop, self.t = stop, t
@@ -136,10 +161,29 @@ class WideNetworkRegressor(MultiOutputMixin, RegressorMixin, _WideNetwork):
 
 
 class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
-    """`WideNetworkRegressor` for classes, with one output each and either `loss`.
+    """A `MirroredNetwork` with one output for each class, trained by gradient flow.
 
-    `stop` may also be "t_label", when all training labels are first right, and "t_opt" goes by
-    the held-out share of errors.
+    Args:
+        width: The number of neurons.
+        activation: Any JAX function, or a name such as "relu" or "tanh".
+        stop: As in `WideNetworkRegressor`, or "t_label", which ends when all training labels are
+            right. "t_opt" goes by the held-out share of errors.
+        t: The time at which training ends at the latest.
+        loss: "cross_entropy", which gives probabilities, or "squared".
+        scaling: As in `MirroredNetwork`.
+        validation_fraction: The share of rows that "t_opt" holds out.
+        random_state: The seed of the weights and of the held-out part.
+
+    Attributes:
+        history_: The `networks.History`.
+        t_: The time trained for.
+        stopping_time_: The time that `stop` gave, or None if it was not reached.
+        path_: For "t_opt", `path_.t` and `path_.error` are the held-out curve.
+
+    Example:
+        >>> model = WideNetworkClassifier(64, stop=None, t=5.0).fit([[-1], [1]], ["low", "high"])
+        >>> model.predict([[-2], [2]]).tolist()
+        ['low', 'high']
     """
 
     def __init__(
@@ -149,10 +193,10 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         *,
         stop: str | None = "t_opt",
         t: float = 1e3,
-        loss: Loss = "cross_entropy",
-        scaling: ScalingName = "lai",
+        loss: _Loss = "cross_entropy",
+        scaling: _ScalingName = "lai",
         validation_fraction: float = 0.2,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
     ) -> None:
         self.width, self.activation, self.scaling = width, activation, scaling
         self.stop, self.t, self.loss = stop, t, loss

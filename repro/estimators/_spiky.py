@@ -1,16 +1,16 @@
 """Interpolation that generalises."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
-from repro import _checks, kernels, regression
-from repro._checks import Floats
-from repro.estimators._base import new_rows
+from repro import kernels, regression
+from repro._core import checks
+from repro._core.types import Floats
+from repro.estimators._base import RandomState, new_rows
 from repro.estimators._kernel import DEFAULT_KERNEL, PathEstimator
-from repro.regression._solve import Solver
 
 
 def _narrow_bandwidth(X: Floats) -> float:
@@ -22,9 +22,27 @@ def _narrow_bandwidth(X: Floats) -> float:
 class SpikySmoothRegressor(PathEstimator):
     """Interpolation with kernel + rho·Laplace(gamma), after Haas et al.
 
-    It passes through the data, and elsewhere predicts as ridge regression with alpha = rho. By
-    default rho is chosen as `KernelRidgeRegressor` chooses alpha, and gamma is a thousandth of
-    the least distance between rows. After `fit` they are `rho_` and `gamma_`.
+    It passes through the data, and elsewhere predicts as ridge regression with alpha = rho.
+
+    Args:
+        kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`.
+        rho: The spike's height, or a way to choose it, as for the alpha of `KernelRidgeRegressor`.
+        gamma: The spike's width. "auto" is a thousandth of the least distance between rows.
+        validation_fraction: The share of rows that "validation" holds out.
+        solver: As in `regression.ridge`.
+        random_state: The seed of the held-out part.
+
+    Attributes:
+        rho_: The height.
+        gamma_: The width.
+        fit_: The `regression.Fit`.
+        path_: If rho was chosen, `path_.rho` and `path_.error` hold the candidates and
+            their errors.
+
+    Example:
+        >>> model = SpikySmoothRegressor(rho=1.0).fit([[0]], [4])
+        >>> model.predict([[0]]).round(9), model.signal([[0]]).round(9)
+        (array([4.]), array([3.]))
     """
 
     def __init__(
@@ -34,8 +52,8 @@ class SpikySmoothRegressor(PathEstimator):
         gamma: float | str = "auto",
         *,
         validation_fraction: float = 0.2,
-        solver: Solver = "auto",
-        random_state: Any = 0,
+        solver: str = "auto",
+        random_state: RandomState = 0,
     ) -> None:
         self.kernel, self.rho, self.gamma, self.solver = kernel, rho, gamma, solver
         self.validation_fraction, self.random_state = validation_fraction, random_state
@@ -43,12 +61,10 @@ class SpikySmoothRegressor(PathEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         X, y = self._training_data(X, y)
         gamma = (
-            _narrow_bandwidth(X)
-            if self.gamma == "auto"
-            else _checks.one_number("gamma", self.gamma)
+            _narrow_bandwidth(X) if self.gamma == "auto" else checks.one_number("gamma", self.gamma)
         )
         path = self._choose("rho", X, y)[0] if isinstance(self.rho, str) else None
-        rho = float(path.rho[path.error.argmin()]) if path else _checks.one_number("rho", self.rho)
+        rho = float(path.rho[path.error.argmin()]) if path else checks.one_number("rho", self.rho)
         kernel = kernels.SpikySmooth(self.kernel, kernels.Laplace(gamma), rho)
         self.fit_ = regression.interpolate(kernel, X, y, solver=self.solver)
         self.rho_, self.gamma_, self.path_ = rho, gamma, path

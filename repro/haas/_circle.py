@@ -1,13 +1,17 @@
 """The experiment of Figure 1: fifteen noisy points of f*(x) = x₁ on the unit circle."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from repro import activations, data, kernels, networks, regression, runs
-from repro._checks import Floats
+from repro._core.types import Floats
 from repro.runs import COLOURS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 STYLES: dict[str, dict[str, Any]] = {
     "laplace": {"color": COLOURS["blue"], "linestyle": "--", "label": "Laplace"},
@@ -80,7 +84,7 @@ def recorded_epochs(config: Config, per_decade: int) -> list[int]:
 
 
 def train_both(
-    config: Config, x: Floats, y: Floats, epochs: list[int], seed: Any
+    config: Config, x: Floats, y: Floats, epochs: list[int], seed: int | list[int]
 ) -> dict[str, Any]:
     """What `train_sgd` returns for each network."""
     probe, rate = on_circle(equispaced(config.test_size)), 2 * config.learning_rate
@@ -96,7 +100,7 @@ def errors(history: "networks.History") -> Floats:
     return np.stack([np.sqrt(2 * history.loss), ((history.probe[..., 0] - truth) ** 2).mean(1)])
 
 
-def angle_axis(axis: Any, title: str, *, truth: bool = True) -> None:
+def angle_axis(axis: "Axes", title: str, *, truth: bool = True) -> None:
     if truth:
         angles = equispaced(200)
         axis.plot(angles, np.cos(angles), color="k", linewidth=0.7, linestyle=":", label="$f^*$")
@@ -105,7 +109,7 @@ def angle_axis(axis: Any, title: str, *, truth: bool = True) -> None:
     axis.set(xlabel="angle", title=title, xlim=(-np.pi, np.pi))
 
 
-def epoch_axis(axis: Any, config: Config, title: str) -> None:
+def epoch_axis(axis: "Axes", config: Config, title: str) -> None:
     axis.axhline(config.noise, color="k", linewidth=0.7, linestyle=":", label="noise level")
     axis.set_xscale("symlog", linthresh=1, linscale=0.4)
     axis.set(xlabel="epoch", ylabel="RMSE", title=title, xlim=(0, config.epochs))

@@ -1,13 +1,18 @@
 """Figure 3 for either kernel of a network: the activations that give a Gaussian spike."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from repro import _precision, activations, runs
-from repro._checks import Floats
+from repro import activations, runs
+from repro._core import precision
+from repro._core.types import Floats
 from repro.runs import expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,11 +28,11 @@ _NODES = np.linspace(-5.5, 5.5, 551)  # all but 4e-8 of the Gaussian's mass
 _CORRELATIONS = np.array([-0.5, 0, 0.5, 0.8, 0.9, 0.95, 0.99])
 
 
-def _integrals(gamma: float, kind: Any) -> tuple[float, float]:
+def _integrals(gamma: float, kind: "activations._Kind") -> tuple[float, float]:
     """By quadrature of the curve alone: its squared norm, and its kernel's error."""
     import jax
 
-    with _precision.float64():
+    with precision.float64():
         values, slopes = jax.device_get(
             jax.jvp(activations.gaussian_spike(gamma, kind), (_NODES,), (np.ones_like(_NODES),))
         )
@@ -42,7 +47,7 @@ def _integrals(gamma: float, kind: Any) -> tuple[float, float]:
     return step * values**2 @ np.exp(-(_NODES**2) / 2) / np.sqrt(2 * np.pi), error
 
 
-def arrays(config: Config, kind: Any) -> dict[str, Any]:
+def arrays(config: Config, kind: "activations._Kind") -> dict[str, ArrayLike]:
     def curves(signs: str) -> Floats:
         return np.array(
             [activations.gaussian_spike(g, kind, signs, config.seed)(X) for g in config.gammas]
@@ -58,7 +63,7 @@ def arrays(config: Config, kind: Any) -> dict[str, Any]:
     }  # fmt: skip
 
 
-def draw(result: runs.Result, kind: str) -> Any:
+def draw(result: runs.Result, kind: str) -> "Figure":
     config, name = result.config, rf"\omega_\mathrm{{{kind.upper()}}}"
     figure, axes = runs.panels(1, 3, (3.5, 3.0))
     lines = ("-", "--", "-.", ":")

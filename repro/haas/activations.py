@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from repro import activations, runs
 from repro.haas._spikes import X
 from repro.runs import expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +29,13 @@ PRESETS = {
     "smoke": Config(spiky_smooth_gammas=(0.1,), spike_gammas=(0.2, 0.1), random_draws=1),
 }
 
-_GRIDS = list(product(("ntk", "nngp"), ("spiky_smooth", "spike")))
+_KINDS: tuple["activations._Kind", ...] = ("ntk", "nngp")
+_GRIDS = list(product(_KINDS, ("spiky_smooth", "spike")))
 
 
-def _activation(config: Config, kind: Any, family: str, gamma: float, signs: str, draw: int) -> Any:
+def _activation(
+    config: Config, kind: "activations._Kind", family: str, gamma: float, signs: str, draw: int
+) -> "activations.HermiteSeries":
     seed = int(np.random.default_rng([config.seed, draw]).integers(2**31))
     if family == "spike":
         return activations.gaussian_spike(gamma, kind, signs, seed)
@@ -49,19 +55,18 @@ def compute(config: Config) -> runs.Result[Config]:
             if family == "spiky_smooth":
                 wanted = config.rho * wanted + np.exp((2 * t - 2) / config.smooth_gamma)
             for each in series:
-                b = activations.to_kernel(each, kind).coefficients  # type: ignore[arg-type]
+                b = np.asarray(activations.to_kernel(each, kind).coefficients)
                 errors.append(np.abs(np.polynomial.polynomial.polyval(t, b) - wanted).max())
         arrays[f"{kind}_{family}"] = np.array(rows, np.float32)
     return runs.Result(config, arrays | {"kernel_errors": errors})
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     figure, placeholder = runs.panels(1, 1, (14.5, 9.0))
     placeholder.remove()
-    for (kind, family), part in zip(
-        _GRIDS, figure.subfigures(2, 2, wspace=0.04, hspace=0.04).flat, strict=True
-    ):
+    parts = figure.subfigures(2, 2, squeeze=False, wspace=0.04, hspace=0.04)
+    for (kind, family), part in zip(_GRIDS, parts.flat, strict=True):
         gammas = getattr(result.config, f"{family}_gammas")
         axes = part.subplots(3, len(gammas), sharex=True, squeeze=False)
         part.suptitle(f"{kind.upper()}, {family.replace('_', '-')} activation", fontsize=12)

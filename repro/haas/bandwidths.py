@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from repro import _progress, kernels, regression, runs
-from repro._checks import Floats
+from repro import kernels, regression, runs
+from repro._core import progress
+from repro._core.types import Floats
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +51,7 @@ def compute(config: Config) -> runs.Result[Config]:
     cases = product(range(config.draws), config.sizes, _BANDWIDTHS)
     risks = [
         regression.excess_risk(_fit(gamma, *_sample(config, n, draw)), _target, interval=(0, 1))
-        for draw, n, gamma in _progress.track(cases, "risks")
+        for draw, n, gamma in progress.track(cases, "risks")
     ]
     return runs.Result(config, {
         "x": x, "y": y, "grid": grid, "bandwidths": _BANDWIDTHS,
@@ -57,7 +61,7 @@ def compute(config: Config) -> runs.Result[Config]:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     config, grid = result.config, result["grid"]
     figure, axes = runs.panels(1, 3, (3.5, 3.0))
     titles = (

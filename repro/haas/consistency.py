@@ -4,14 +4,18 @@ import math
 import warnings
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repro import _checks, _progress, kernels, regression, runs
-from repro._checks import Floats
+from repro import kernels, regression, runs
+from repro._core import checks, progress
+from repro._core.types import Floats
 from repro.errors import AccuracyWarning
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +30,7 @@ class Config(runs.Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _checks.count("Each size", min(*self.sizes, *self.line_sizes), minimum=2)
+        checks.count("Each size", min(*self.sizes, *self.line_sizes), minimum=2)
 
 
 PRESETS = {
@@ -93,7 +97,7 @@ def _spike_norm(heights: Floats, n: int, d: int) -> float:
     return math.sqrt(constant / _gamma(n, d) * (heights**2).sum())
 
 
-def _measure(config: Config, d: int, n: int, draw: int, name: str) -> tuple[Any, ...]:
+def _measure(config: Config, d: int, n: int, draw: int, name: str) -> tuple[float, ...]:
     rng = np.random.default_rng([config.seed, d, n, draw])
     x = rng.uniform(size=(n, d))
     y = _target(x) + config.noise * rng.standard_normal(n)
@@ -125,7 +129,7 @@ def _key(d: int, name: str) -> str:
 def compute(config: Config) -> runs.Result[Config]:
     """For each dimension and estimator, an array (_MEASURES, draws, sizes)."""
     arrays = {}
-    for d, name in _progress.track(product(config.dimensions, _ESTIMATORS), "estimators"):
+    for d, name in progress.track(product(config.dimensions, _ESTIMATORS), "estimators"):
         rows = [
             [_measure(config, d, n, draw, name) for n in _sizes(config, d, name)]
             for draw in range(config.draws)
@@ -151,7 +155,7 @@ def _norm_ratio(result: runs.Result[Config], d: int, name: str) -> Floats:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     dimensions = result.config.dimensions
     figure, axes = runs.panels(2, len(dimensions), (3.7, 3.2), squeeze=False, height_ratios=(3, 2))
     for d, (top, bottom) in zip(dimensions, axes.T, strict=True):

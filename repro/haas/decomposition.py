@@ -1,6 +1,6 @@
 """Figure 1's spiky-smooth fits split into a smooth signal and spikes that absorb the noise."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,6 +8,10 @@ from repro import runs
 from repro.haas import _circle
 from repro.haas.fig1 import PRESETS, Config, compute
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 __all__ = ["PRESETS", "Config", "claims", "compute", "plot"]
 
@@ -18,7 +22,7 @@ _PARTS = {
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     figure, axes = runs.panels(2, 3, (3.3, 2.5), sharey=True)
     at = _circle.angles_of(result["x"])
     for (model, names), row in zip(_PARTS.items(), axes, strict=True):

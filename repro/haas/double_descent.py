@@ -1,13 +1,17 @@
 """Double descent, computed: least squares on more and more random ReLU features."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from repro import _progress, data, runs
-from repro._checks import Floats
+from repro import data, runs
+from repro._core import progress
+from repro._core.types import Floats
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,13 +47,13 @@ def compute(config: Config) -> runs.Result[Config]:
         np.geomspace(1, config.most_features, 33).round(), np.ceil(near_peak)
     ).astype(int)
     risks = np.array(
-        [_risks(config, counts, d) for d in _progress.track(range(config.draws), "draws")]
+        [_risks(config, counts, d) for d in progress.track(range(config.draws), "draws")]
     )
     return runs.Result(config, {"features": counts, "train": risks[:, 0], "test": risks[:, 1]})
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     config, counts = result.config, result["features"]
     figure, axis = runs.panels(1, 1, (5.6, 3.5))
     for name, label, colour, line in (

@@ -1,14 +1,19 @@
 """Spiky-smooth kernels and networks fit noisy data exactly, and still generalise."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from repro import _precision, data, regression, runs
+from repro import data, regression, runs
+from repro._core import precision
 from repro.haas import _circle
 from repro.haas._circle import STYLES
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,14 +44,14 @@ def compute(config: Config) -> runs.Result[Config]:
     fits["limit"] = regression.interpolate(both["spiky"].limit_ntk(), x, y)
     trained = _circle.train_both(config, x, y, epochs, config.seed)
 
-    arrays = {"x": x, "y": y, "angles": angles, "epochs": epochs}
+    arrays: dict[str, ArrayLike] = {"x": x, "y": y, "angles": angles, "epochs": epochs}
     for name, fit in fits.items():
         arrays[name] = fit(grid)
         arrays[f"{name}_risk"] = regression.excess_risk(fit, lambda x: x[:, 0], points=test)
     for name, history in trained.items():
         arrays[name], arrays[f"{name}_errors"] = history(grid)[:, 0], _circle.errors(history)
     spiky, params = both["spiky"], trained["spiky"].params
-    with _precision.training():
+    with precision.training():
         signal, spikes = spiky.signal_and_spikes(params, grid)
         neurons = spiky.activation(spiky.preactivations(params, grid)[:, :_NEURONS])
     return runs.Result(config, arrays | {
@@ -57,7 +62,7 @@ def compute(config: Config) -> runs.Result[Config]:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     figure, (left, middle, right) = runs.panels(1, 3, (3.7, 3.4))
     angles = result["angles"]
     halo = {"color": COLOURS["orange"], "alpha": 0.45, "linewidth": 2.6}

@@ -1,15 +1,20 @@
 """Figure 1 over a hundred draws of data and weights."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from repro import regression, runs
-from repro._checks import Floats
+from repro._core.types import Floats
 from repro.haas import _circle
 from repro.haas._circle import STYLES
 from repro.runs import expect
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +37,7 @@ def compute(config: Config) -> runs.Result[Config]:
     seeds = [int(rng.integers(2**31)) for rng in generators]
     epochs = _circle.recorded_epochs(config, 2)
     grid, test = _circle.on_circle(_ANGLES), _circle.on_circle(_circle.equispaced(config.test_size))
-    arrays: dict[str, Any] = {"angles": _ANGLES, "epochs": epochs}
+    arrays: dict[str, ArrayLike] = {"angles": _ANGLES, "epochs": epochs}
     fits = [_circle.interpolants(config, *sample) for sample in zip(x, y, strict=True)]
     for name in fits[0]:
         arrays[name] = np.array([fit[name](grid) for fit in fits], np.float32)
@@ -47,7 +52,7 @@ def compute(config: Config) -> runs.Result[Config]:
     )
 
 
-def _spread(axis: Any, x: Floats, draws: Floats, style: dict[str, Any]) -> None:
+def _spread(axis: "Axes", x: Floats, draws: Floats, style: dict[str, Any]) -> None:
     axis.plot(x, draws.mean(0), **style)
     axis.fill_between(
         x, *np.quantile(draws, [0.025, 0.975], axis=0), color=style["color"], alpha=0.16, lw=0
@@ -55,7 +60,7 @@ def _spread(axis: Any, x: Floats, draws: Floats, style: dict[str, Any]) -> None:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     figure, (left, middle, right) = runs.panels(1, 3, (3.7, 3.4))
     for axis, names, title in (
         (left, ("laplace", "spiky_kernel"), "(a) kernel interpolants"),

@@ -1,12 +1,15 @@
 """The spiky-smooth kernel: a smooth kernel plus a spike of height ρ and width γ."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from repro import kernels, regression, runs
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +44,7 @@ def compute(config: Config) -> runs.Result[Config]:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     config = result.config
     figure, axis = runs.panels(1, 1, (4.6, 3.3))
     axis.plot(result["offsets"], result["smooth"], "--", label=r"smooth $\tilde k$")

@@ -1,13 +1,16 @@
 """Activations whose NNGP kernel is a Gaussian spike oscillate fast, at a fixed amplitude."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from repro import runs
 from repro.haas import _spikes
 from repro.runs import expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +26,7 @@ def compute(config: Config) -> runs.Result[Config]:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     return _spikes.draw(result, "nngp")
 
 

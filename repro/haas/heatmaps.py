@@ -3,14 +3,18 @@
 import warnings
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from repro import _progress, data, kernels, regression, runs
-from repro._checks import Floats
+from repro import data, kernels, regression, runs
+from repro._core import progress
+from repro._core.types import Floats
 from repro.errors import AccuracyWarning
 from repro.runs import expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +57,7 @@ def compute(config: Config) -> runs.Result[Config]:
         smooth = family(config.smooth_bandwidth)
         risks = [
             _risk(kernels.SpikySmooth(smooth, family(gamma), rho), x, y, test)
-            for rho, gamma in _progress.track(product(config.rhos, config.gammas), name)
+            for rho, gamma in progress.track(product(config.rhos, config.gammas), name)
         ]
         arrays[name] = np.reshape(risks, (len(config.rhos), -1))
         ridge = regression.ridge(smooth, x, y, config.rhos)
@@ -62,7 +66,7 @@ def compute(config: Config) -> runs.Result[Config]:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     config = result.config
     figure, axes = runs.panels(1, 2, (4.4, 3.5))
     for axis, name in zip(axes, _FAMILIES, strict=True):

@@ -1,6 +1,6 @@
 """Twelve hidden neurons of Figure 1's spiky-smooth network: ReLUs with a faint, fast ripple."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,11 +9,15 @@ from repro.haas import _circle
 from repro.haas.fig1 import PRESETS, Config, compute
 from repro.runs import COLOURS, expect
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
 __all__ = ["PRESETS", "Config", "claims", "compute", "plot"]
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     figure, axes = runs.panels(3, 4, (2.6, 1.9), sharex=True)
     for number, (axis, neuron) in enumerate(zip(axes.flat, result["neurons"], strict=False), 1):
         axis.plot(result["angles"], neuron, color=COLOURS["red"], linewidth=0.6)

@@ -1,13 +1,17 @@
 """The spike is nearly a sine, and the spiky-smooth activation nearly smooth plus spike."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from repro import activations, runs
 from repro.haas._spikes import X
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,11 +22,11 @@ class Config(runs.Config):
 
 PRESETS = {"paper": Config(), "laptop": Config(), "smoke": Config(gammas=(0.05, 0.04))}
 
-_KINDS: tuple[Any, ...] = ("ntk", "nngp")
+_KINDS: tuple["activations._Kind", ...] = ("ntk", "nngp")
 
 
 def compute(config: Config) -> runs.Result[Config]:
-    arrays: dict[str, Any] = {"x": X}
+    arrays: dict[str, ArrayLike] = {"x": X}
     for kind in _KINDS:
         smooth = activations.gaussian_spike(config.smooth_gamma, kind)(X)
         arrays[f"{kind}_spike"] = [activations.gaussian_spike(g, kind)(X) for g in config.gammas]
@@ -39,7 +43,7 @@ def _errors(result: runs.Result[Config], kind: str, name: str) -> np.ndarray:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     gammas, x = result.config.gammas, result["x"]
     figure, axes = runs.panels(2, 3, (3.6, 2.8))
     for kind, (left, middle, right) in zip(_KINDS, axes, strict=True):

@@ -1,5 +1,5 @@
 """Kernels in closed form, and a bridge to neural-tangents."""
 
-import lazy_loader as _lazy
+from repro._core import exports as _exports
 
-__getattr__, __dir__, __all__ = _lazy.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = _exports.attach(__name__, __file__)

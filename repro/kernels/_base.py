@@ -1,7 +1,7 @@
 """What all kernels share: checks, dtype, and composition by + and *."""
 
 import math
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -9,15 +9,18 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from repro import _checks, _precision
-from repro._pytree import Pytree, is_traced
+from repro._core import checks, memory, precision
+from repro._core.pytree import Pytree, is_traced
 from repro.errors import InputError
+from repro.kernels import _markov
 
-Scalar = Any  # a number, or a traced one
-Points = Float[Array, "n d"]
-Gram = Float[Array, "n1 n2"]
+Scalar: TypeAlias = float | Array  # a number, or a traced one
+Points: TypeAlias = Float[Array, "n d"]
+Gram: TypeAlias = Float[Array, "n1 n2"]
 
 _TILE = 400
+# What a kernel may declare of its structure, for the solvers. Each is true of one `evaluate`.
+_DECLARATIONS = ("_markov_terms", "_signal_and_spikes")
 
 
 class Kernel(Pytree):
@@ -25,18 +28,60 @@ class Kernel(Pytree):
 
     For a kernel of your own, subclass this, list its parameters as annotated fields, and
     write `evaluate` in `jax.numpy`.
+
+    Example:
+        >>> class Quadratic(Kernel):
+        ...     offset: float = 1.0
+        ...     def evaluate(self, x1, x2):
+        ...         return (x1 @ x2.T + self.offset) ** 2
+        >>> (2 * Quadratic())([[1.0]], [[2.0]])
+        array([[18.]])
     """
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+
+        def inherited_over(name: str) -> int:
+            return next(steps for steps, base in enumerate(cls.__mro__) if name in vars(base))
+
+        for name in _DECLARATIONS:
+            if inherited_over("evaluate") < inherited_over(name):
+                setattr(cls, name, getattr(Kernel, name))
+
+    def _markov_terms(self) -> _markov.Terms:
+        """The kernel on the line as a sum of Markov processes, if it is one."""
+        return None
+
+    def _signal_and_spikes(self) -> "tuple[Kernel, Kernel] | None":
+        """The smooth and the spiky summand, if the kernel has them."""
+        return None
+
+    def _widths(self) -> list[float]:
+        """Distances over which the kernel falls off, which a quadrature should resolve."""
+        parts = jax.tree.leaves(vars(self), is_leaf=lambda part: isinstance(part, Kernel))
+        return [width for part in parts if isinstance(part, Kernel) for width in part._widths()]
+
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        """The Gram matrix of checked inputs."""
+        """The Gram matrix (n1, n2) of checked inputs (n1, d) and (n2, d).
+
+        A subclass that overrides this is solved as a general kernel, whatever its parent is.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define evaluate(x1, x2).")
 
     def __call__(self, x1: ArrayLike, x2: ArrayLike | None = None) -> Gram:
-        """The Gram matrix (n1, n2) of points (n1, d) and (n2, d), in their dtype."""
+        """The Gram matrix K(x1, x2).
+
+        Args:
+            x1: Points (n1, d).
+            x2: Points (n2, d). Without them the matrix is K(x1, x1), which takes half the work.
+
+        Returns:
+            An array (n1, n2) in the points' dtype. It is NumPy's for NumPy's float64 or for lists.
+        """
         points = (x1,) if x2 is None or x2 is x1 else (x1, x2)
         for name, x in zip(("x1", "x2"), points, strict=False):
             if not is_traced(x):
-                _checks.finite(name, x)
+                checks.finite(name, x)
         first, second = np.shape(x1), np.shape(points[-1])
         if len(first) != 2 or first[1:] != second[1:] or first[1] == 0:
             raise InputError(
@@ -45,8 +90,8 @@ class Kernel(Pytree):
             )
         if first[0] * second[0] > 10**7:
             what = f"A {first[0]:,} × {second[0]:,} Gram matrix"
-            _checks.fits_in_memory(what, 8 * first[0] * second[0], "Evaluate it in blocks.")
-        return _precision.follow_dtype(gram, self, *points)
+            memory.require(what, 8 * first[0] * second[0], "Evaluate it in blocks.")
+        return precision.follow_dtype(gram, self, *points)
 
     def __add__(self, other: "Kernel") -> "Kernel":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
@@ -91,7 +136,7 @@ def gram(kernel: Kernel, x1: Points, x2: Points | None = None) -> Gram:
     return jax.lax.scan(fill, jnp.zeros((len(x1), len(x2)), x1.dtype), corners)[0]
 
 
-def require_kernel(name: str, value: Any) -> None:
+def _require_kernel(name: str, value: object) -> None:
     if not isinstance(value, Kernel):
         raise InputError(
             f"{name} must be a kernel of repro.kernels, such as ReluNTK() or Laplace(1.0); "
@@ -105,6 +150,9 @@ class Sum(Kernel):
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         return self.left.evaluate(x1, x2) + self.right.evaluate(x1, x2)
+
+    def _markov_terms(self) -> _markov.Terms:
+        return _markov.added(self.left._markov_terms(), self.right._markov_terms())
 
 
 class Product(Kernel):
@@ -124,3 +172,6 @@ class Scaled(Kernel):
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         return self.scale * self.kernel.evaluate(x1, x2)
+
+    def _markov_terms(self) -> _markov.Terms:
+        return _markov.scaled(self.kernel._markov_terms(), float(self.scale))

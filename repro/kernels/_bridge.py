@@ -11,15 +11,22 @@ import sys
 from collections.abc import Callable
 from types import ModuleType
 
-from repro import _checks
-from repro._pytree import static
+from repro._core import checks
+from repro._core.pytree import static
 from repro.kernels._base import Gram, Kernel, Points
 
 _ALIAS = "_repro_neural_tangents"
 
 
 def neural_tangents() -> ModuleType:
-    """A module with the `stax` and `predict` of the installed neural-tangents."""
+    """Load the installed neural-tangents, without TensorFlow.
+
+    Returns:
+        A module with the attributes `stax` and `predict`.
+
+    Example:
+        >>> init_fn, apply_fn, kernel_fn = neural_tangents().stax.Dense(1)
+    """
     installed = importlib.util.find_spec("neural_tangents")
     if installed is None or importlib.util.find_spec("frozendict") is None:
         raise ImportError(
@@ -34,13 +41,23 @@ def neural_tangents() -> ModuleType:
 
 
 class StaxKernel(Kernel):
-    """The `kernel_fn` of any `stax` network as a kernel; `get` is "ntk" or "nngp"."""
+    """Any network of neural-tangents as a kernel.
+
+    Args:
+        kernel_fn: The third of the functions that a `stax` layer returns.
+        get: "ntk" or "nngp".
+
+    Example:
+        >>> linear = neural_tangents().stax.Dense(1)[2]
+        >>> StaxKernel(linear, "nngp")([[1.0]], [[0.5], [1.0]])
+        array([[0.5, 1. ]])
+    """
 
     kernel_fn: Callable = static()
     get: str = static(default="ntk")
 
     def __post_init__(self) -> None:
-        _checks.choice("get", self.get, ("ntk", "nngp"))
+        checks.choice("get", self.get, ("ntk", "nngp"))
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         return self.kernel_fn(x1, x2, self.get).astype(x1.dtype)

@@ -4,9 +4,10 @@ from math import comb, perm
 
 import jax.numpy as jnp
 
-from repro._pytree import static
+from repro._core.pytree import static
 from repro.errors import InputError
-from repro.kernels._base import Gram, Kernel, Points, Scalar, require_kernel
+from repro.kernels import _markov
+from repro.kernels._base import Gram, Kernel, Points, Scalar, Scaled, _require_kernel
 from repro.kernels._geometry import root, squared_distances
 
 
@@ -16,25 +17,61 @@ class _Radial(Kernel):
     def __post_init__(self) -> None:
         self._require_positive("bandwidth")
 
+    def _widths(self) -> list[float]:
+        return [float(self.bandwidth)]
+
 
 class Laplace(_Radial):
-    """exp(−r/bandwidth). scikit-learn's Laplacian kernel differs: it takes the 1-norm."""
+    """k(x, x') = exp(−r/bandwidth), for the Euclidean distance r.
+
+    scikit-learn's Laplacian kernel differs: it takes the 1-norm.
+
+    Args:
+        bandwidth: The distance at which the kernel has fallen to 1/e.
+
+    Example:
+        >>> Laplace(2.0)([[0.0]], [[0.0], [2.0]]).round(4)
+        array([[1.    , 0.3679]])
+    """
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         return jnp.exp(-root(squared_distances(x1, x2)) / self.bandwidth)
 
+    def _markov_terms(self) -> _markov.Terms:
+        return [_markov.LaplaceTerm(1.0, float(self.bandwidth))]
+
 
 class Gaussian(_Radial):
-    """exp(−r²/bandwidth). scikit-learn's `gamma` is 1/bandwidth."""
+    """k(x, x') = exp(−r²/bandwidth), for the Euclidean distance r.
+
+    Args:
+        bandwidth: The squared distance at which the kernel has fallen to 1/e. scikit-learn's
+            `gamma` is its inverse.
+
+    Example:
+        >>> Gaussian(4.0)([[0.0]], [[0.0], [2.0]]).round(4)
+        array([[1.    , 0.3679]])
+    """
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         return jnp.exp(-squared_distances(x1, x2) / self.bandwidth)
 
+    def _widths(self) -> list[float]:
+        return [float(self.bandwidth) ** 0.5]
+
 
 class Matern(_Radial):
-    """A polynomial in z times exp(−z), z = √(2ν)·r/bandwidth, for ν = 0.5, 1.5, 2.5, …
+    """k(x, x') = p(z)·exp(−z) with z = √(2ν)·r/bandwidth, for a polynomial p of degree ν − ½.
 
-    This is scikit-learn's `Matern(length_scale=bandwidth, nu=nu)`; ν = 0.5 is `Laplace`.
+    This is scikit-learn's `Matern(length_scale=bandwidth, nu=nu)`.
+
+    Args:
+        bandwidth: The length scale.
+        nu: The smoothness ν, one of 0.5, 1.5, …, 20.5. The first is `Laplace`.
+
+    Example:
+        >>> Matern(3**0.5, nu=1.5)([[0.0]], [[0.0], [1.0]]).round(4)  # (1 + z)·exp(−z)
+        array([[1.    , 0.7358]])
     """
 
     nu: float = static(default=1.5)
@@ -52,12 +89,24 @@ class Matern(_Radial):
             total = total * z + jnp.exp(-z) * (comb(degree, k) * 2**k / perm(2 * degree, k))
         return total
 
+    def _markov_terms(self) -> _markov.Terms:
+        return Laplace(self.bandwidth)._markov_terms() if self.nu == 0.5 else None
+
 
 class SpikySmooth(Kernel):
     """smooth + ρ·spike, the kernel of Haas et al.
 
     As the spike's bandwidth shrinks, the interpolant tends, away from the data, to ridge
     regression with the smooth kernel and ridge ρ.
+
+    Args:
+        smooth: The kernel that carries the signal.
+        spike: A narrow kernel, which takes up the noise.
+        rho: The spike's height ρ.
+
+    Example:
+        >>> SpikySmooth(Laplace(2.0), Laplace(0.01), rho=0.5)([[0.0]], [[0.0], [2.0]]).round(4)
+        array([[1.5   , 0.3679]])
     """
 
     smooth: Kernel
@@ -65,9 +114,16 @@ class SpikySmooth(Kernel):
     rho: Scalar = 1.0
 
     def __post_init__(self) -> None:
-        require_kernel("smooth", self.smooth)
-        require_kernel("spike", self.spike)
+        _require_kernel("smooth", self.smooth)
+        _require_kernel("spike", self.spike)
         self._require_positive("rho", or_zero=True)
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         return self.smooth.evaluate(x1, x2) + self.rho * self.spike.evaluate(x1, x2)
+
+    def _markov_terms(self) -> _markov.Terms:
+        spikes = _markov.scaled(self.spike._markov_terms(), float(self.rho))
+        return _markov.added(self.smooth._markov_terms(), spikes)
+
+    def _signal_and_spikes(self) -> tuple[Kernel, Kernel]:
+        return self.smooth, Scaled(self.spike, self.rho)

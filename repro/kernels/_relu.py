@@ -11,17 +11,13 @@ the mean of the one-sided ones, and differentiating K(x, x) gives the true deriv
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from repro import _checks
-from repro._pytree import static
+from repro._core import checks
+from repro._core.pytree import static
+from repro.kernels import _markov
 from repro.kernels._base import Gram, Kernel, Points, Scalar
-from repro.kernels._geometry import (
-    Angle,
-    angle_between,
-    angle_from_chords,
-    polar,
-    squared_distances,
-    with_constant,
-)
+from repro.kernels._geometry import Angle
+from repro.kernels._layers import Gaussians, Nonlinearity, nngp_and_ntk
+from repro.kernels._scalings import Scaling
 
 
 def relu_correlations(angle: Angle) -> tuple[Gram, Gram]:
@@ -30,37 +26,33 @@ def relu_correlations(angle: Angle) -> tuple[Gram, Gram]:
     return angle.sine / jnp.pi + both_active * angle.cosine, both_active
 
 
+class _Rectifier(Nonlinearity):
+    def products(self, z: Gaussians) -> tuple[Gram, Gram]:
+        values, slopes = relu_correlations(z.angle)
+        return jnp.outer(z.std1, z.std2) * values / 2, slopes / 2
+
+    def outputs(self, z: Gaussians) -> tuple[Array, Array, Gram]:
+        # The chord of u and v, less what ReLU narrows it by. Nothing cancels at small angles.
+        radians, sine, cosine = z.angle
+        chord = sine**2 + (1 - cosine) ** 2 - 2 / jnp.pi * (sine - radians * cosine)
+        return z.std1 * 0.5**0.5, z.std2 * 0.5**0.5, chord
+
+    def input_kernel(self, x1: Points, x2: Points, z: Gaussians, scaling: Scaling) -> Gram:
+        """It equals Σ for these kernels, so the angle spares a matrix product."""
+        return jnp.outer(z.std1, z.std2) * z.angle.cosine
+
+
 class _Relu(Kernel):
     depth: int = static(default=1)
     bias: Scalar = 1.0
 
     def __post_init__(self) -> None:
-        _checks.count("depth", self.depth)
+        checks.count("depth", self.depth)
         self._require_positive("bias", or_zero=True)
 
-    def _next_layer(
-        self, length1: Array, length2: Array, angle: Angle
-    ) -> tuple[Array, Array, Angle]:
-        """Lengths and angle of the next pre-activations, with no cancellation at small angles."""
-        chord = angle.sine**2 + (1 - angle.cosine) ** 2
-        chord -= 2 / jnp.pi * (angle.sine - angle.radians * angle.cosine)  # ReLU narrows it
-        (length1, u1), (length2, u2) = (
-            polar(with_constant(length[:, None], self.bias)) for length in (length1, length2)
-        )
-        chord = squared_distances(u1, u2) + jnp.outer(u1[:, 0], u2[:, 0]) * chord
-        return length1, length2, angle_from_chords(chord, 4 - chord)
-
     def _nngp_and_ntk(self, x1: Points, x2: Points) -> tuple[Gram, Gram]:
-        (length1, u1), (length2, u2) = (polar(with_constant(x, self.bias)) for x in (x1, x2))
-        angle = angle_between(u1, u2)
-        ntk = jnp.outer(length1, length2) * angle.cosine
-        for layer in range(self.depth):
-            if layer:
-                length1, length2, angle = self._next_layer(length1, length2, angle)
-            values, slopes = relu_correlations(angle)
-            nngp = jnp.outer(length1, length2) * values + self.bias**2
-            ntk = nngp + slopes * ntk
-        return nngp, ntk
+        scaling = Scaling(2.0, 1.0, bias=self.bias, hidden_bias_std=self.bias)
+        return nngp_and_ntk(_Rectifier(), scaling, self.depth, x1, x2)
 
 
 class ReluNTK(_Relu):
@@ -68,16 +60,36 @@ class ReluNTK(_Relu):
 
     By default K = (2/π)(π − ψ)(⟨x,x'⟩ + 1) + r/π + 1, where ψ is the angle between (x, 1) and
     (x', 1) and r the area that they span: equation (3) of Lai et al.
+
+    Args:
+        depth: The number of hidden layers.
+        bias: The standard deviation of every bias. With 0 the network has none.
+
+    Example:
+        >>> ReluNTK()([[0.0]], [[0.0], [1.0]]).round(4)
+        array([[3.    , 2.8183]])
     """
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         return self._nngp_and_ntk(x1, x2)[1]
+
+    def _markov_terms(self) -> _markov.Terms:
+        bias = float(self.bias)
+        return [_markov.NtkTerm(bias**2, bias)] if self.depth == 1 and bias > 0 else None
 
 
 class ReluNNGP(_Relu):
     """The covariance at initialisation of the same network.
 
     By default K = ((π − ψ)(⟨x,x'⟩ + 1) + r)/π + 1.
+
+    Args:
+        depth: The number of hidden layers.
+        bias: The standard deviation of every bias. With 0 the network has none.
+
+    Example:
+        >>> ReluNNGP()([[0.0]], [[0.0], [1.0]]).round(4)
+        array([[2.    , 2.0683]])
     """
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:

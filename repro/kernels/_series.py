@@ -1,34 +1,49 @@
 """Kernels given by a power series."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
+from numpy.typing import ArrayLike
 
-from repro import _checks, _hermite
-from repro._pytree import is_traced, static
-from repro._scalings import ScalingName, scaling_of
-from repro.kernels._base import Gram, Kernel, Points, Scalar
-from repro.kernels._geometry import polar, root, with_constant
+from repro._core import checks
+from repro._core.pytree import is_traced, static
+from repro.kernels._base import Gram, Kernel, Points
+from repro.kernels._geometry import root
+from repro.kernels._hermite import _hermite_basis, _hermite_quadrature
+from repro.kernels._layers import Gaussians, Nonlinearity, nngp_and_ntk
+from repro.kernels._scalings import _scaling_of, _ScalingName
 
 _TERMS = 256
 
 
 class DotProduct(Kernel):
-    """Σ b_i ⟨x,x'⟩ⁱ for non-negative `coefficients` b, meant for points on the unit sphere."""
+    """k(x, x') = Σ b_i ⟨x,x'⟩ⁱ, which is meant for points on the unit sphere.
 
-    coefficients: Scalar
+    Args:
+        coefficients: The numbers b₀, b₁, …, none of them negative.
+
+    Example:
+        >>> DotProduct([1.0, 0.0, 4.0])([[1.0]], [[0.5], [1.0]])
+        array([[2., 5.]])
+    """
+
+    coefficients: ArrayLike
 
     def __post_init__(self) -> None:
         if not is_traced(self.coefficients):
-            checked = _checks.positive("coefficients", self.coefficients, or_zero=True)
+            checked = checks.positive("coefficients", self.coefficients, or_zero=True)
             object.__setattr__(self, "coefficients", checked.ravel())
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         t = x1 @ x2.T
         return jax.lax.scan(
-            lambda total, b: (total * t + b, None), 0 * t, self.coefficients, reverse=True
+            lambda total, b: (total * t + b, None),
+            0 * t,
+            jnp.asarray(self.coefficients),
+            reverse=True,
         )[0]
 
 
@@ -38,8 +53,8 @@ def _expected_product(function: Callable, std1: Array, std2: Array, correlation:
     The weight of the terms left out goes to two later ones, even and odd. That makes the
     diagonal exact and keeps the kernel positive semi-definite.
     """
-    nodes, weights = (jnp.asarray(a, std1.dtype) for a in _hermite.quadrature(_TERMS))
-    basis = jnp.asarray(_hermite.weighted_basis(_TERMS), std1.dtype)
+    nodes, weights = (jnp.asarray(a, std1.dtype) for a in _hermite_quadrature(_TERMS))
+    basis = jnp.asarray(_hermite_basis(_TERMS), std1.dtype)
 
     def coefficients(std: Array) -> tuple[Array, list[Array]]:
         values = function(jnp.outer(std, nodes))
@@ -56,32 +71,43 @@ def _expected_product(function: Callable, std1: Array, std2: Array, correlation:
     return jax.lax.scan(horner, tail, (head1, head2), reverse=True, unroll=8)[0]
 
 
+@dataclass
+class _Expanded(Nonlinearity):
+    activation: Callable[[Array], Array]
+
+    def _derivative(self, z: Array) -> Array:
+        return jax.jvp(self.activation, (z,), (jnp.ones_like(z),))[1]
+
+    def products(self, z: Gaussians) -> tuple[Gram, Gram]:
+        law = z.std1, z.std2, z.angle.cosine
+        return _expected_product(self.activation, *law), _expected_product(self._derivative, *law)
+
+
 class ActivationNTK(Kernel):
     """The NTK of a `MirroredNetwork` with any `activation`, from 256 Hermite terms.
 
     For smooth activations and inputs of order 1 it is exact to about 1e-8. A kink costs up to
     1% at small angles, and oscillations faster than sin 12z are not resolved: for those,
     `ReluNTK` and `SpikyReluNTK` are exact.
+
+    Args:
+        activation: Any elementwise JAX function.
+        scaling: "lai", "haas" or "plain", as in `MirroredNetwork`.
+        depth: The number of hidden layers. Later layers are scaled as the output layer is.
+
+    Example:
+        >>> ActivationNTK(lambda z: z, "plain")([[1.0]], [[0.5], [1.0]]).round(6)  # 2⟨x,x'⟩
+        array([[1., 2.]])
     """
 
     activation: Callable = static()
-    scaling: ScalingName = static(default="lai")
+    scaling: _ScalingName = static(default="lai")
+    depth: int = static(default=1)
 
     def __post_init__(self) -> None:
-        scaling_of(self.scaling, 1)
+        _scaling_of(self.scaling, 1)
+        checks.count("depth", self.depth)
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        scaling = scaling_of(self.scaling, x1.shape[1])
-        x1, x2 = scaling.input_gain * x1, scaling.input_gain * x2
-        (std1, u1), (std2, u2) = (
-            polar(with_constant(x, scaling.hidden_bias_std)) for x in (x1, x2)
-        )
-
-        def derivative(z: Array) -> Array:
-            return jax.jvp(self.activation, (z,), (jnp.ones_like(z),))[1]
-
-        values, slopes = (
-            _expected_product(f, std1, std2, u1 @ u2.T) for f in (self.activation, derivative)
-        )
-        inputs = x1 @ x2.T + scaling.bias**2
-        return scaling.output_variance * (values + slopes * inputs) + scaling.bias**2
+        scaling = _scaling_of(self.scaling, x1.shape[1])
+        return nngp_and_ntk(_Expanded(self.activation), scaling, self.depth, x1, x2)[1]

@@ -1,20 +1,39 @@
 """Closed-form NTKs of networks that carry the sine spike √γ·sin(√(2/γ)·z + π/4)."""
 
+from dataclasses import dataclass
+
 import jax.numpy as jnp
 from jax.scipy.special import dawsn
 from jaxtyping import Array
 
-from repro._pytree import static
-from repro._scalings import ScalingName, scaling_of
+from repro._core.pytree import static
 from repro.kernels._base import Gram, Kernel, Points, Scalar
-from repro.kernels._geometry import Angle, angle_between, polar, squared_distances, with_constant
+from repro.kernels._geometry import Angle
+from repro.kernels._layers import Gaussians, Nonlinearity, nngp_and_ntk
 from repro.kernels._relu import relu_correlations
+from repro.kernels._scalings import _scaling_of, _ScalingName
+
+
+@dataclass
+class _Sine(Nonlinearity):
+    gamma: Scalar
+
+    def products(self, z: Gaussians) -> tuple[Gram, Gram]:
+        slopes = jnp.exp(-z.apart / self.gamma)
+        return self.gamma / 2 * slopes, slopes
 
 
 class SineNTK(Kernel):
     """(γ/2 + ⟨x,x'⟩)·exp(−‖x − x'‖²/γ): the NTK of the sine spike in a network without biases.
 
     The NNGP kernel of its sibling √2·sin(√(2/γ)·z + π/4) is exactly `Gaussian(γ)`.
+
+    Args:
+        gamma: The spike's bandwidth γ.
+
+    Example:
+        >>> SineNTK(1.0)([[0.0]], [[0.0], [1.0]]).round(4)
+        array([[0.5   , 0.1839]])
     """
 
     gamma: Scalar
@@ -23,7 +42,7 @@ class SineNTK(Kernel):
         self._require_positive("gamma")
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return (self.gamma / 2 + x1 @ x2.T) * jnp.exp(-squared_distances(x1, x2) / self.gamma)
+        return nngp_and_ntk(_Sine(self.gamma), _scaling_of("plain", 1), 1, x1, x2)[1]
 
 
 def _cross_terms(relu_std: Array, phase_std: Array, angle: Angle) -> tuple[Gram, Gram]:
@@ -39,38 +58,50 @@ def _cross_terms(relu_std: Array, phase_std: Array, angle: Angle) -> tuple[Gram,
     return damping * values, damping * (real - imaginary)
 
 
-class SpikyReluNTK(Kernel):
-    """The NTK of a `MirroredNetwork` with the activation `spiky_relu(gamma, rho)`.
+@dataclass
+class _SpikyRectifier(Nonlinearity):
+    gamma: Scalar
+    rho: Scalar
 
-    It includes the cross terms of ReLU and sine. `rho=0` is plain ReLU in the same `scaling`.
+    def products(self, z: Gaussians) -> tuple[Gram, Gram]:
+        std1, std2 = z.std1[:, None], z.std2[None, :]
+        amplitude, frequency = jnp.sqrt(self.rho * self.gamma), jnp.sqrt(2 / self.gamma)
+        relu_values, relu_slopes = relu_correlations(z.angle)
+        values1, slopes1 = _cross_terms(std1, frequency * std2, z.angle)
+        values2, slopes2 = _cross_terms(std2, frequency * std1, z.angle)
+        sine_values, sine_slopes = _Sine(self.gamma).products(z)
+        values = std1 * std2 * relu_values / 2 + amplitude * (values1 + values2)
+        # Where the pre-activation is always 0, as at x = 0 with zero biases, ReLU has slope 0.
+        on1, on2 = ((std > 0).astype(std.dtype) for std in (std1, std2))
+        slopes = on1 * on2 * relu_slopes / 2
+        slopes += amplitude * frequency * (on1 * slopes1 + on2 * slopes2)
+        return values + self.rho * sine_values, slopes + self.rho * sine_slopes
+
+
+class SpikyReluNTK(Kernel):
+    """The NTK of a `MirroredNetwork` with the activation ReLU + √(ργ)·sin(√(2/γ)·z + π/4).
+
+    It is in closed form, and includes the cross terms of ReLU and sine.
+
+    Args:
+        gamma: The spike's bandwidth γ.
+        rho: The spike's height ρ. With 0 this is the NTK of plain ReLU.
+        scaling: "lai", "haas" or "plain", as in `MirroredNetwork`.
+
+    Example:
+        >>> SpikyReluNTK(rho=0.0, scaling="lai")([[0.0]], [[0.0], [1.0]]).round(4)  # ReluNTK()
+        array([[3.    , 2.8183]])
     """
 
     gamma: Scalar = 1 / 5000
     rho: Scalar = 1.0
-    scaling: ScalingName = static(default="haas")
+    scaling: _ScalingName = static(default="haas")
 
     def __post_init__(self) -> None:
         self._require_positive("gamma")
         self._require_positive("rho", or_zero=True)
-        scaling_of(self.scaling, 1)
+        _scaling_of(self.scaling, 1)
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        scaling = scaling_of(self.scaling, x1.shape[1])
-        x1, x2 = scaling.input_gain * x1, scaling.input_gain * x2
-        z1, z2 = (with_constant(x, scaling.hidden_bias_std) for x in (x1, x2))
-        (std1, u1), (std2, u2) = polar(z1), polar(z2)
-        std1, std2, angle = std1[:, None], std2[None, :], angle_between(u1, u2)
-        amplitude, frequency = jnp.sqrt(self.rho * self.gamma), jnp.sqrt(2 / self.gamma)
-
-        relu_values, relu_slopes = relu_correlations(angle)
-        values1, slopes1 = _cross_terms(std1, frequency * std2, angle)
-        values2, slopes2 = _cross_terms(std2, frequency * std1, angle)
-        sines = jnp.exp(-squared_distances(z1, z2) / self.gamma) / 2
-        values = std1 * std2 * relu_values / 2 + amplitude * (values1 + values2 + amplitude * sines)
-        # Where the pre-activation is always 0, as at x = 0 with zero biases, ReLU has slope 0.
-        on1, on2 = ((std > 0).astype(x1.dtype) for std in (std1, std2))
-        steepness = amplitude * frequency
-        slopes = on1 * on2 * relu_slopes / 2
-        slopes += steepness * (on1 * slopes1 + on2 * slopes2 + steepness * sines)
-        inputs = x1 @ x2.T + scaling.bias**2
-        return scaling.output_variance * (values + slopes * inputs) + scaling.bias**2
+        scaling = _scaling_of(self.scaling, x1.shape[1])
+        return nngp_and_ntk(_SpikyRectifier(self.gamma, self.rho), scaling, 1, x1, x2)[1]

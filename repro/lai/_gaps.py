@@ -1,11 +1,14 @@
 """What fitting the labels costs, in time and in test accuracy (section 5 of the paper)."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from repro import networks
-from repro._checks import Floats
+from repro._core.types import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Gaps(NamedTuple):
@@ -29,7 +32,7 @@ def gaps(times: Floats, label_error: Floats, test_error: Floats, tolerance: floa
     return Gaps(t_opt, t_label, t_label - t_opt, float(lost))
 
 
-def mark(axis: Any, gap: Gaps, colour: str = "0.35") -> None:
+def mark(axis: "Axes", gap: Gaps, colour: str = "0.35") -> None:
     """Draw both stopping times, and shade the time between them."""
     for time, name, side in ((gap.t_opt, "opt", "right"), (gap.t_label, "label", "left")):
         label = rf"$t_\mathrm{{{name}}}$"
@@ -41,5 +44,5 @@ def mark(axis: Any, gap: Gaps, colour: str = "0.35") -> None:
             side = "left" if name == "opt" else "right"
         axis.axvline(time, color=colour, linewidth=0.7, linestyle=":")
         axis.text(time, 0.03, f" {label} ", ha=side, transform=axis.get_xaxis_transform())
-    if gap.time:
-        axis.axvspan(gap.t_opt, gap.t_label, color="0.93", zorder=0)
+    if gap.time and gap.t_opt is not None:
+        axis.axvspan(gap.t_opt, gap.t_opt + gap.time, color="0.93", zorder=0)

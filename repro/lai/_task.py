@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from repro._checks import Floats
+from repro._core.types import Floats
 
 
 def target(x: Floats) -> Floats:

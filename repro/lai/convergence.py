@@ -1,14 +1,19 @@
 """As a network widens, its kernel, function and risk tend to the NTK's, uniformly in time."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from repro import _checks, _progress, kernels, networks, regression, runs
-from repro._checks import Floats
+from repro import kernels, networks, regression, runs
+from repro._core import checks, progress
+from repro._core.types import Floats
 from repro.lai import _task
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +29,7 @@ class Config(runs.Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _checks.count("points", self.points, minimum=2)
+        checks.count("points", self.points, minimum=2)
 
 
 PRESETS = {
@@ -56,8 +61,8 @@ def _distances(config: Config, width: int, x: Floats, y: Floats, times: Floats) 
         lambda path: jax.lax.map(lambda p: network.empirical_ntk(p, coarse, coarse), path)
     )
 
-    def risk(functions: Floats) -> Any:
-        return np.trapezoid((functions - _task.target(grid[:, 0])) ** 2, grid[:, 0])
+    def risk(functions: Floats) -> Floats:
+        return np.asarray(np.trapezoid((functions - _task.target(grid[:, 0])) ** 2, grid[:, 0]))
 
     rows = []
     for seed in np.random.default_rng([config.seed, width]).integers(2**31, size=config.draws):
@@ -78,19 +83,19 @@ def compute(config: Config) -> runs.Result[Config]:
     y = _task.noisy(np.random.default_rng(config.seed), x, config.noise)
     times = np.r_[0, np.geomspace(config.max_time / 1e6, config.max_time, 49)]
     distances = [
-        _distances(config, m, x, y, times) for m in _progress.track(config.widths, "widths")
+        _distances(config, m, x, y, times) for m in progress.track(config.widths, "widths")
     ]
     by_name = np.transpose(distances, (2, 1, 0, 3))  # each is (draws, widths, times)
     return runs.Result(config, {"times": times} | dict(zip(_DISTANCES, by_name, strict=True)))
 
 
-def _label(widths: Any, draws: Floats) -> str:
+def _label(widths: ArrayLike, draws: Floats) -> str:
     slope, error = runs.slope(widths, draws)
     return "" if slope is None else f", slope ${slope:.2f} \\pm {error:.2f}$"
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     widths = result.config.widths
     figure, axes = runs.panels(2, 3, (3.4, 2.7))
     for (name, (title, formula, _)), (top, bottom) in zip(_DISTANCES.items(), axes.T, strict=True):

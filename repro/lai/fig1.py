@@ -1,14 +1,19 @@
 """Overfitted wide networks and the NTK interpolant are nearly piecewise linear."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from repro import _checks, _progress, kernels, networks, regression, runs
-from repro._checks import Floats
+from repro import kernels, networks, regression, runs
+from repro._core import checks, progress
+from repro._core.types import Floats
 from repro.lai import _task
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +36,7 @@ class Config(runs.Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _checks.count("points and each of sizes", min(self.points, *self.sizes), minimum=2)
+        checks.count("points and each of sizes", min(self.points, *self.sizes), minimum=2)
 
 
 PRESETS = {
@@ -59,10 +64,10 @@ def compute(config: Config) -> runs.Result[Config]:
     ]
     y = np.array([_task.noisy(rng, x, config.noise) for rng in generators])
     seeds, inputs = [int(rng.integers(2**31)) for rng in generators], [x[:, None]] * len(y)
-    ending: Any = {"t": config.max_time, "until_loss": config.until_loss}
+    train = partial(networks.train_flow, t=config.max_time, until_loss=config.until_loss)
     trained = [
-        networks.train_flow(networks.MirroredNetwork(m), inputs, y, seed=seeds, **ending)
-        for m in _progress.track(config.widths, "widths")
+        train(networks.MirroredNetwork(m), inputs, y, seed=seeds)
+        for m in progress.track(config.widths, "widths")
     ]
     return runs.Result(config, {
         "x": x, "y": y, "grid": grid,
@@ -75,7 +80,7 @@ def compute(config: Config) -> runs.Result[Config]:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     config, grid, sizes = result.config, result["grid"], np.array(result.config.sizes)
     figure, (left, middle, right) = runs.panels(1, 3, (3.4, 3.3))
     shades = runs.shades(len(config.widths))

@@ -1,12 +1,16 @@
 """A network gets all labels right long before its loss is near zero."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from repro import networks, runs
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,11 +25,11 @@ PRESETS = {"paper": Config(), "laptop": Config(), "smoke": Config(width=100, max
 
 _X, _Y = np.arange(4) / 3, np.array([0.0, 1.0, 0.0, 1.0])
 _GRID = np.linspace(0, 1, 151)
-_LOSSES: dict[Any, str] = {"squared": "squared loss", "cross_entropy": "cross-entropy"}
+_LOSSES: dict["networks._Loss", str] = {"squared": "squared loss", "cross_entropy": "cross-entropy"}
 
 
 def compute(config: Config) -> runs.Result[Config]:
-    arrays: dict[str, Any] = {"grid": _GRID}
+    arrays: dict[str, ArrayLike] = {"grid": _GRID}
     for loss in _LOSSES:
         history = networks.train_flow(
             networks.MirroredNetwork(config.width), _X, _Y, config.max_time, seed=config.seed,
@@ -47,7 +51,7 @@ def _stopping_times(result: runs.Result[Config], loss: str) -> dict[str, float |
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     figure, axes = runs.panels(2, 2, (3.9, 2.6))
     for (loss, title), (left, right) in zip(_LOSSES.items(), axes, strict=True):
         times, curve = result[f"{loss}_times"], result[f"{loss}_loss"]

@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from repro import data, networks, runs
+from repro._core.types import Floats
 from repro.lai import _gaps
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,15 +39,18 @@ PRESETS = {
 }
 
 _CLASSES = 8
-_LOSSES: dict[Any, str] = {"squared": "(a) squared loss", "cross_entropy": "(b) cross-entropy"}
+_LOSSES: dict["networks._Loss", str] = {
+    "squared": "(a) squared loss",
+    "cross_entropy": "(b) cross-entropy",
+}
 
 
-def _draw(config: Config, p: float, draw: int) -> tuple[Any, ...]:
+def _draw(config: Config, p: float, draw: int) -> tuple[Floats, Floats, Floats, np.ndarray, int]:
     rng = np.random.default_rng([config.seed, draw])
     x, labels = data.cube_octants(rng, config.train_size)
     x_test, test_labels = data.cube_octants(rng, config.test_size)
     one_hot = np.eye(_CLASSES)[data.corrupt_labels(rng, labels, p, _CLASSES)]
-    return x, one_hot, x_test, test_labels, rng.integers(2**31)
+    return x, one_hot, x_test, test_labels, int(rng.integers(2**31))
 
 
 def compute(config: Config) -> runs.Result[Config]:
@@ -74,7 +82,7 @@ def _gap_table(result: runs.Result[Config], loss: str) -> np.ndarray:
     return np.moveaxis(np.array(gaps, dtype=float), -1, 0)
 
 
-def _plot_curves(axis: Any, draws: list[np.ndarray]) -> None:
+def _plot_curves(axis: "Axes", draws: list[np.ndarray]) -> None:
     for number, curves in enumerate(draws):
         times, loss, label_error, test_error = curves[:, curves[0] >= 0.3]
         lines = {
@@ -90,7 +98,7 @@ def _plot_curves(axis: Any, draws: list[np.ndarray]) -> None:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     config, p = result.config, np.array(result.config.corruptions)
     ratios = [1] * len(p) + [0.65, 0.65]
     figure, axes = runs.panels(2, len(p) + 2, (2.45, 2.9), width_ratios=ratios)

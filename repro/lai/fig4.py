@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from repro import _precision, _progress, data, networks, runs
-from repro._checks import Floats
+from repro import data, networks, runs
+from repro._core.types import Floats
 from repro.errors import InputError
 from repro.lai import _gaps
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,41 +61,19 @@ def _train(config: Config, cifar: "data.Cifar10", p: float, folder: Path | None)
     """The curves (3, epochs + 1) of one run. Epoch e shuffles by (seed, e), so a run can resume."""
     import optax
 
-    from repro.networks._classifier import Classifier
-
     steps_per_decay = -(-_IMAGES_PER_DECAY // config.batch_size)
     rate = optax.exponential_decay(
         config.learning_rate, steps_per_decay, config.decay, staircase=True
     )
-    model = Classifier(networks.AlexNet(config.channels), optax.sgd(rate, config.momentum))
     n, n_test = config.train_size, config.test_size
     labels = data.corrupt_labels(np.random.default_rng(config.seed), cifar.train_labels[:n], p, 10)
-    images, labels = model.place((cifar.train_images[:n], labels.astype(np.int32)))
-    test = model.place((cifar.test_images[:n_test], cifar.test_labels[:n_test].astype(np.int32)))
-
-    def measure(state: Any) -> tuple[float, ...]:
-        return *model.evaluate(state, images, labels), model.evaluate(state, *test)[1]
-
-    checkpoints = runs.Checkpoints(folder)
-    fresh = model.start(config.seed, images), np.zeros((3, config.max_epochs + 1))
-    epoch, (state, curves) = checkpoints.restore(fresh)
-    if epoch == 0:
-        curves[:, 0] = measure(state)
-
-    def finished() -> bool:
-        fitted = np.flatnonzero(curves[1, : epoch + 1] <= config.label_tolerance)
-        return epoch >= min([config.max_epochs, *(fitted + config.extra_epochs)])
-
-    with _progress.bar(f"p = {p:g}", None, initial=epoch, unit="epoch") as progress:
-        while not finished():
-            epoch += 1
-            order = np.random.default_rng([config.seed, epoch]).permutation(n)
-            state = model.epoch(state, images, labels, order, config.batch_size)
-            curves[:, epoch] = measure(state)
-            checkpoints.save(epoch, (state, curves))
-            progress.set_postfix(dict(zip(_CURVES, curves[:, epoch], strict=True)), refresh=False)
-            progress.update()
-    return curves[:, : epoch + 1]
+    return networks._train_classifier(
+        networks.AlexNet(config.channels), optax.sgd(rate, config.momentum),
+        (cifar.train_images[:n], labels), (cifar.test_images[:n_test], cifar.test_labels[:n_test]),
+        seed=config.seed, batch_size=config.batch_size, max_epochs=config.max_epochs,
+        until_label_error=config.label_tolerance, extra_epochs=config.extra_epochs,
+        store=runs.Checkpoints(folder),
+    )  # fmt: skip
 
 
 def _describe(config: Config, cifar: "data.Cifar10") -> str:
@@ -113,11 +94,10 @@ def compute(config: Config, checkpoints: Path | None = None) -> runs.Result[Conf
     if config.train_size > sizes[0] or config.test_size > sizes[1]:
         raise InputError(f"train_size and test_size can be at most {sizes[0]} and {sizes[1]}.")
     arrays = {}
-    with _precision.training():
-        for index, p in enumerate(config.corruptions):
-            folder = checkpoints and checkpoints / f"{cifar.fingerprint}-{index}"
-            for name, curve in zip(_CURVES, _train(config, cifar, p, folder), strict=True):
-                arrays[f"{name}_{index}"] = curve
+    for index, p in enumerate(config.corruptions):
+        folder = checkpoints and checkpoints / f"{cifar.fingerprint}-{index}"
+        for name, curve in zip(_CURVES, _train(config, cifar, p, folder), strict=True):
+            arrays[f"{name}_{index}"] = curve
     return runs.Result(config, arrays, _describe(config, cifar))
 
 
@@ -131,7 +111,7 @@ def _all_gaps(result: runs.Result[Config]) -> list[_gaps.Gaps]:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     corruptions, gaps = result.config.corruptions, _all_gaps(result)
     figure, axes = runs.panels(1, len(corruptions) + 1, (2.7, 3.1))
     for index, (axis, p, gap) in enumerate(zip(axes, corruptions, gaps, strict=False)):
@@ -161,8 +141,8 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     config, source = result.config, "Figure 4"
     by_p = dict(sorted(zip(config.corruptions, _all_gaps(result), strict=True)))
     reached = all(gap.t_label is not None for gap in by_p.values())
-    time = [gap.time for gap in by_p.values()] if reached else None
-    accuracy = [gap.accuracy for gap in by_p.values()] if reached else None
+    time = np.array([gap.time for gap in by_p.values()]) if reached else None
+    accuracy = np.array([gap.accuracy for gap in by_p.values()]) if reached else None
     # Below this size the sampling error of an accuracy is as large as the gaps' differences.
     enough = min(config.train_size, config.test_size) >= 2_000
     return [

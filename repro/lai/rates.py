@@ -2,14 +2,20 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from repro import _checks, _progress, kernels, networks, regression, runs
-from repro._checks import Floats
+from repro import kernels, networks, regression, runs
+from repro._core import checks, progress
+from repro._core.types import Floats
 from repro.lai import _task
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +38,7 @@ class Config(runs.Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _checks.count(
+        checks.count(
             "Each size", min(*self.sizes, *self.path_sizes, *self.settling_sizes), minimum=3
         )
 
@@ -48,7 +54,14 @@ PRESETS = {
 
 _ASYMPTOTIC_FROM = 1_000  # below it the squared bias, which falls faster, still shows
 _GRID = (np.arange(600) + 0.5) / 600
-_RINGS = {"marker": "o", "ls": "", "color": "k", "fillstyle": "none", "ms": 5, "mew": 0.7}
+_RINGS: dict[str, Any] = {
+    "marker": "o",
+    "ls": "",
+    "color": "k",
+    "fillstyle": "none",
+    "ms": 5,
+    "mew": 0.7,
+}
 
 
 def _sample(config: Config, n: int, draw: int, *, on_grid: bool) -> tuple[Floats, Floats]:
@@ -57,17 +70,17 @@ def _sample(config: Config, n: int, draw: int, *, on_grid: bool) -> tuple[Floats
     return x, _task.noisy(rng, x, config.noise)
 
 
-def _kernel_risk(x: Floats, y: Floats, t: Any) -> Floats:
+def _kernel_risk(x: Floats, y: Floats, t: ArrayLike) -> Floats:
     fit = regression.gradient_flow(kernels.ReluNTK(), x, y, t)
     return regression.excess_risk(fit, _task.target, interval=(0, 1))
 
 
 def _network_risk(
-    config: Config, x: Floats, y: Floats, t: Any, draw: int, **options: Any
+    config: Config, x: Floats, y: Floats, t: ArrayLike, draw: int, until_loss: float | None = None
 ) -> Floats:
     seed = int(np.random.default_rng([config.seed, draw]).integers(2**31))
     network = networks.MirroredNetwork(config.width)
-    history = networks.train_flow(network, x, y, t, seed=seed, probe=_GRID, **options)
+    history = networks.train_flow(network, x, y, t, seed=seed, probe=_GRID, until_loss=until_loss)
     return ((history.probe[..., 0] - _task.target(_GRID)) ** 2).mean(1)
 
 
@@ -85,7 +98,7 @@ def _settling_time(config: Config, n: int) -> float:
 def _against_size(config: Config) -> dict[str, Floats]:
     names = "stopped", "overfitted", "stopped_network", "overfitted_network"
     risks: dict[str, list] = {name: [] for name in names}
-    for draw, n in _progress.track(product(range(config.draws), sorted(config.sizes)), "risks"):
+    for draw, n in progress.track(product(range(config.draws), sorted(config.sizes)), "risks"):
         scattered, grid = (_sample(config, n, draw, on_grid=choice) for choice in (False, True))
         t = config.time_factor * n ** (2 / 3)
         risks["stopped"].append(_kernel_risk(*scattered, t))
@@ -117,7 +130,7 @@ def _rate(result: runs.Result[Config]) -> tuple[float, float] | tuple[None, None
     )
 
 
-def _plot_against_size(axis: Any, result: runs.Result[Config]) -> None:
+def _plot_against_size(axis: "Axes", result: runs.Result[Config]) -> None:
     sizes, (slope, error) = np.sort(result.config.sizes), _rate(result)
     fitted = "" if slope is None else f", slope ${slope:.3f} \\pm {error:.3f}$"
     runs.band(axis, sizes, result["overfitted"], color=COLOURS["red"], label=r"$t = \infty$")
@@ -132,7 +145,7 @@ def _plot_against_size(axis: Any, result: runs.Result[Config]) -> None:
     axis.set(xlabel="$n$", title="(a) risk against sample size")
 
 
-def _plot_over_time(axis: Any, result: runs.Result[Config]) -> None:
+def _plot_over_time(axis: "Axes", result: runs.Result[Config]) -> None:
     times, network, sizes = result["times"], result["network_path"], result.config.path_sizes
     for n, path, colour in zip(sizes, result["paths"], runs.shades(len(sizes)), strict=True):
         axis.plot(times, path, color=colour, label=f"$n$ = {n:,}")
@@ -144,7 +157,7 @@ def _plot_over_time(axis: Any, result: runs.Result[Config]) -> None:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     figure, (left, middle, right) = runs.panels(1, 3, (3.6, 3.3))
     _plot_against_size(left, result)
     _plot_over_time(middle, result)

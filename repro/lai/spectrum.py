@@ -1,14 +1,18 @@
 """The NTK's eigenvalues on the line, against every bound of Theorem 2.2 and Appendix B."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy import pi
 
-from repro import _checks, _progress, kernels, runs
-from repro._checks import Floats
+from repro import kernels, runs
+from repro._core import checks, memory, progress
+from repro._core.types import Floats
 from repro.runs import COLOURS, expect
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,10 +27,10 @@ class Config(runs.Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _checks.count("eigenvalues", self.eigenvalues, minimum=8)
-        _checks.count("grid_size", self.grid_size, minimum=self.eigenvalues)
+        checks.count("eigenvalues", self.eigenvalues, minimum=8)
+        checks.count("grid_size", self.grid_size, minimum=self.eigenvalues)
         n = max(self.grid_size, self.comparison_size)
-        _checks.fits_in_memory(f"A spectrum on {n:,} points", 40 * n**2, "Use fewer points.")
+        memory.require(f"A spectrum on {n:,} points", 40 * n**2, "Use fewer points.")
 
 
 PRESETS = {
@@ -86,7 +90,7 @@ def compute(config: Config) -> runs.Result[Config]:
     designs = [_design(rng, index) for index in range(config.designs)]
     grid = (np.arange(config.grid_size) + 0.5) / config.grid_size
     x = np.sort(rng.uniform(0, pi, 50))
-    operators = _progress.track([_ntk(grid), *(_g(alpha, grid) for alpha in _ALPHAS)], "spectra")
+    operators = progress.track([_ntk(grid), *(_g(alpha, grid) for alpha in _ALPHAS)], "spectra")
     lengths = np.r_[np.arange(0.25, 3.11, 0.05).round(2), pi]
     ranges = [np.linspace(0, length, config.comparison_size) for length in lengths]
     clouds = [np.linalg.eigvalsh(_ntk(rng.normal(size=(100, d)))) for d in _DIMENSIONS]
@@ -109,7 +113,7 @@ def _longest_range(result: runs.Result[Config]) -> float:
 
 
 @runs.styled
-def plot(result: runs.Result[Config]) -> Any:
+def plot(result: runs.Result[Config]) -> "Figure":
     figure, ((least, decay), (roots, lemma)) = runs.panels(2, 2, (3.9, 3.0))
     grey = {"color": COLOURS["grey"], "linewidth": 0.9}
     least.loglog(result["d_min"], result["least_ntk"] / result["d_min"], "o", alpha=0.7, mew=0)

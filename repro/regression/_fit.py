@@ -5,12 +5,11 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repro import _checks
-from repro._checks import Floats
+from repro._core import checks, memory
+from repro._core.types import Floats
 from repro.errors import InputError
-from repro.kernels._radial import SpikySmooth
-from repro.regression import _gram
-from repro.regression._problem import Problem
+from repro.regression._gram import _gram_product
+from repro.regression._problem import Problem, refuse_tracers
 
 Part = Literal["whole", "signal", "spikes"]
 
@@ -32,17 +31,27 @@ class Expansion:
 
     def predict(self, x: Floats, part: Part) -> Floats:
         kernel, (n, *columns) = self.problem.kernel, self.coefficients.shape
-        if part != "whole" and isinstance(kernel, SpikySmooth):
-            kernel = kernel.smooth if part == "signal" else kernel.rho * kernel.spike
-        values = _gram.product(kernel, x, self.problem.x, self.coefficients.reshape(n, -1))
+        if part != "whole" and (parts := kernel._signal_and_spikes()):
+            kernel = parts[0] if part == "signal" else parts[1]
+        values = _gram_product(kernel, x, self.problem.x, self.coefficients.reshape(n, -1))
         return values.reshape(len(x), *columns)
 
 
 class Fit:
-    """A fitted function: call it on points (m, d), or (m,) on the line.
+    """The fitted function f = Σ c_i K(·, x_i). Call it on points (m, d), or (m,) on the line.
 
     Values are float64, of shape (m,) or (m, outputs) as y was. Several t or alpha add their
-    axes in front. `solver` names the solver that did the work.
+    axes in front.
+
+    Attributes:
+        solver: The name of the solver that did the work.
+
+    Example:
+        >>> from repro import kernels, regression
+        >>> kernel = kernels.SpikySmooth(kernels.Laplace(1.0), kernels.Laplace(0.01), rho=3.0)
+        >>> fit = regression.interpolate(kernel, [0.0], [8.0])
+        >>> fit([0.0]).round(9), fit.signal([0.0]).round(9), fit.spikes([0.0]).round(9)
+        (array([8.]), array([2.]), array([6.]))
     """
 
     def __init__(
@@ -55,11 +64,15 @@ class Fit:
         return f"<Fit of {self._problem.kernel} on {len(self._problem.x)} points, {self.solver}>"
 
     def _predict(self, x: ArrayLike, part: Part) -> Floats:
-        if part != "whole" and not isinstance(self._problem.kernel, SpikySmooth):
-            raise InputError("Only the fit of a SpikySmooth kernel has a signal and spikes.")
-        points = _checks.points("x", x, self._problem.x.shape[1])
+        if part != "whole" and not self._problem.kernel._signal_and_spikes():
+            raise InputError(
+                "Only the fit of a SpikySmooth kernel, with its own `evaluate`, has a signal and "
+                "spikes."
+            )
+        refuse_tracers(x)
+        points = checks.points("x", x, self._problem.x.shape[1])
         size = 16 * len(points) * self._solution.coefficients[0].size
-        _checks.fits_in_memory("This prediction", size, "Predict fewer points at a time.")
+        memory.require("This prediction", size, "Predict fewer points at a time.")
         values = np.moveaxis(self._solution.predict(points, part), 1, 0)
         return values.reshape(*self._path_shape, len(points), *self._problem.output_shape)
 

@@ -11,12 +11,18 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from repro import _precision, _progress
-from repro._checks import Floats
+from repro._core import precision, progress
+from repro._core.types import Floats
 from repro.errors import InputError
-from repro.kernels._base import Kernel, gram
+from repro.kernels import Kernel
 
 _TILE = 512
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def _tile(kernel: Kernel, x1: Array, x2: Array) -> Array:
+    return kernel.evaluate(x1, x2)
 
 
 def _tiles(x: Floats) -> list[tuple[slice, Array]]:
@@ -32,15 +38,15 @@ def _tiles(x: Floats) -> list[tuple[slice, Array]]:
 
 def _blocks(kernel: Kernel, x1: Floats, x2: Floats | None) -> Iterator[tuple[slice, slice, Floats]]:
     """The tiles of K(x1, x2); without x2, those of K(x1, x1) on and above the diagonal."""
-    with _precision.float64():
+    with precision.float64():
         kernel = jax.tree.map(lambda leaf: jax.device_put(np.asarray(leaf, float)), kernel)
         first = _tiles(x1)
         second = first if x2 is None else _tiles(x2)
-    for index, (rows, a) in _progress.track(enumerate(first), "kernel"):
+    for index, (rows, a) in progress.track(enumerate(first), "kernel"):
         partners = second[index:] if x2 is None else second
-        with _precision.float64():
+        with precision.float64():
             # The device works ahead on the row while the host takes in finished tiles.
-            strip = [gram(kernel, a, b) for _, b in partners]
+            strip = [_tile(kernel, a, b) for _, b in partners]
         for (columns, _), tile in zip(partners, strip, strict=True):
             shape = slice(rows.stop - rows.start), slice(columns.stop - columns.start)
             yield rows, columns, np.asarray(tile)[shape]
@@ -61,12 +67,12 @@ def upper_gram(kernel: Kernel, x: Floats, counts: Floats) -> Floats:
     return matrix
 
 
-def diagonal(kernel: Kernel, x: Floats) -> Floats:
+def _gram_diagonal(kernel: Kernel, x: Floats) -> Floats:
     parts = np.array_split(x, -(-len(x) // 128))
     return np.concatenate([upper_gram(kernel, p, np.ones(len(p))).diagonal() for p in parts])
 
 
-def product(kernel: Kernel, x1: Floats, x2: Floats, vectors: Floats) -> Floats:
+def _gram_product(kernel: Kernel, x1: Floats, x2: Floats, vectors: Floats) -> Floats:
     """K(x1, x2) @ vectors."""
     total = np.zeros((len(x1), vectors.shape[1]))
     for rows, columns, tile in _blocks(kernel, x1, x2):

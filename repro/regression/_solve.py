@@ -1,81 +1,103 @@
 """The three estimators of both papers, and the choice of a solver for them."""
 
-from typing import Literal, get_args
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repro import _checks
-from repro._checks import Floats
+from repro._core import checks
+from repro._core.types import Floats
 from repro.errors import InputError
-from repro.kernels._base import Kernel
-from repro.regression import _dense, _lanczos, _markov
+from repro.kernels import Kernel
+from repro.regression import _solvers
+from repro.regression._filters import Family, Flow, Ridge
 from repro.regression._fit import Fit
-from repro.regression._line import LineSolution
-from repro.regression._problem import Filter, Problem
-
-Solver = Literal["auto", "dense", "lanczos", "line"]
-
-_LEAST_BUDGET = 250  # Lanczos vectors; with fewer to spend, the dense solver is quick anyway
+from repro.regression._problem import Problem, refuse_tracers
 
 
-def solve(problem: Problem, flow: bool, strengths: Floats, solver: Solver) -> Fit:
-    _checks.choice("solver", solver, get_args(Solver))
+def solve(problem: Problem, family: Family, strengths: Floats, solver: str) -> Fit:
     if strengths.size == 0:
-        raise InputError(f"{'t' if flow else 'alpha'} is empty; give at least one value.")
-    filters = [Filter(flow, strength) for strength in strengths.ravel().tolist()]
-    n, dimension = problem.x.shape
-    terms = _markov.terms(problem.kernel) if dimension == 1 else None
-    if terms and solver in ("auto", "line"):
-        return Fit(problem, LineSolution(problem, terms, filters), strengths.shape, "line")
-    if solver == "line":
-        raise InputError(
-            'solver="line" takes points on the line and sums of Laplace kernels and one-layer '
-            f'ReluNTK with bias; got d = {dimension} and {problem.kernel}. Use solver="auto".'
-        )
-    # Left to choose, Lanczos gives up once it has cost about what the dense solver will.
-    budget = n if solver == "lanczos" else n // (32 if _dense.takes_cholesky(filters) else 4)
-    worth_trying = solver == "lanczos" or (solver == "auto" and budget >= _LEAST_BUDGET)
-    if worth_trying and (solution := _lanczos.solve(problem, filters, budget)):
-        return Fit(problem, solution, strengths.shape, "lanczos")
-    return Fit(problem, _dense.solve(problem, filters), strengths.shape, "dense")
+        raise InputError(f"{family.parameter} is empty; give at least one value.")
+    filters = [family(strength) for strength in strengths.ravel().tolist()]
+    solution, name = _solvers.solve(problem, filters, solver)
+    return Fit(problem, solution, strengths.shape, name)
 
 
 def gradient_flow(
-    kernel: Kernel, x: ArrayLike, y: ArrayLike, t: ArrayLike, *, solver: Solver = "auto"
+    kernel: Kernel, x: ArrayLike, y: ArrayLike, t: ArrayLike, *, solver: str = "auto"
 ) -> Fit:
     """f_t = K(·,X) K⁻¹ (I − e^{−tK/n}) y: gradient flow on ‖y − f‖²/(2n) from f = 0.
 
-    x is (n, d), or (n,) on the line; y is (n,) or (n, outputs); t is a time or an array of
-    them, and may be infinite. Where Lanczos cannot reach its tolerance, "dense" takes over.
+    Args:
+        kernel: Any kernel of `repro.kernels`, or your own.
+        x: Inputs (n, d), or (n,) on the line.
+        y: Targets (n,) or (n, outputs).
+        t: A time or an array of times. Infinity is allowed.
+        solver: "auto" takes the cheapest of "line", "lanczos" and "dense". Where Lanczos cannot
+            reach its tolerance, "dense" takes over.
 
-    >>> from repro.kernels import ReluNTK
-    >>> fit = gradient_flow(ReluNTK(), [0.0, 1.0], [1.0, 3.0], t=[0.0, float("inf")])
-    >>> fit([0.0, 1.0]).round(9)
-    array([[0., 0.],
-           [1., 3.]])
+    Returns:
+        The fitted function, whose values have the axes of t in front.
+
+    Example:
+        >>> from repro.kernels import ReluNTK
+        >>> fit = gradient_flow(ReluNTK(), [0.0, 1.0], [1.0, 3.0], t=[0.0, float("inf")])
+        >>> fit([0.0, 1.0]).round(9)
+        array([[0., 0.],
+               [1., 3.]])
     """
-    times = _checks.positive("t", t, or_zero=True, or_infinite=True)
+    refuse_tracers(t)
+    times = checks.positive("t", t, or_zero=True, or_infinite=True)
     problem = Problem.of(kernel, x, y)
     problem.warn_of_ties()
-    return solve(problem, True, times / problem.counts.sum(), solver)
+    return solve(problem, Flow, Flow.strength_of(times, problem.rows), solver)
 
 
 def ridge(
-    kernel: Kernel, x: ArrayLike, y: ArrayLike, alpha: ArrayLike, *, solver: Solver = "auto"
+    kernel: Kernel, x: ArrayLike, y: ArrayLike, alpha: ArrayLike, *, solver: str = "auto"
 ) -> Fit:
-    """f = K(·,X) (K + alpha·I)⁻¹ y, as in scikit-learn, for one alpha or an array of them."""
-    alphas = _checks.positive("alpha", alpha, or_zero=True)
+    """f = K(·,X) (K + alpha·I)⁻¹ y: kernel ridge regression, as in scikit-learn.
+
+    Args:
+        kernel: Any kernel of `repro.kernels`, or your own.
+        x: Inputs (n, d), or (n,) on the line.
+        y: Targets (n,) or (n, outputs).
+        alpha: A ridge or an array of ridges. Zero interpolates.
+        solver: "auto" takes the cheapest of "line", "lanczos" and "dense". Where Lanczos cannot
+            reach its tolerance, "dense" takes over.
+
+    Returns:
+        The fitted function, whose values have the axes of alpha in front.
+
+    Example:
+        >>> from repro.kernels import ReluNTK
+        >>> ridge(ReluNTK(), [0.0], [4.0], alpha=1.0)([0.0]).round(9)  # K(0, 0) = 3
+        array([3.])
+    """
+    refuse_tracers(alpha)
+    alphas = checks.positive("alpha", alpha, or_zero=True)
     problem = Problem.of(kernel, x, y)
     if (alphas == 0).any():
         problem.warn_of_ties()
-    with np.errstate(divide="ignore", over="ignore"):
-        strengths = 1 / np.abs(alphas)
-    return solve(problem, False, strengths, solver)
+    return solve(problem, Ridge, Ridge.strength_of(alphas, problem.rows), solver)
 
 
-def interpolate(kernel: Kernel, x: ArrayLike, y: ArrayLike, *, solver: Solver = "auto") -> Fit:
-    """f = K(·,X) K⁻¹ y: the interpolant of least RKHS norm, where flow ends."""
+def interpolate(kernel: Kernel, x: ArrayLike, y: ArrayLike, *, solver: str = "auto") -> Fit:
+    """f = K(·,X) K⁻¹ y: the interpolant of least RKHS norm, where flow ends.
+
+    Args:
+        kernel: Any kernel of `repro.kernels`, or your own.
+        x: Inputs (n, d), or (n,) on the line.
+        y: Targets (n,) or (n, outputs).
+        solver: "auto" takes the cheapest of "line", "lanczos" and "dense". Where Lanczos cannot
+            reach its tolerance, "dense" takes over.
+
+    Returns:
+        The fitted function.
+
+    Example:
+        >>> from repro.kernels import ReluNTK
+        >>> interpolate(ReluNTK(), [0.0, 1.0], [1.0, 3.0])([0.0, 1.0]).round(9)
+        array([1., 3.])
+    """
     problem = Problem.of(kernel, x, y)
     problem.warn_of_ties()
-    return solve(problem, False, np.array(np.inf), solver)
+    return solve(problem, Ridge, np.array(np.inf), solver)

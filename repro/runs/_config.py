@@ -1,25 +1,43 @@
 """The settings of a figure."""
 
 import dataclasses
-import hashlib
-import json
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
-from repro import _checks
+from repro._core import checks
 from repro.errors import DataError, InputError
 
+Setting: TypeAlias = bool | int | float | str | list["Setting"] | None
 Preset = Literal["smoke", "laptop", "paper"]
 
 
-def local(default: Any = None) -> Any:
-    """A field that says where things lie on one machine. It is neither stored nor compared."""
+def local(default: object = None) -> Any:  # noqa: ANN401, as dataclasses.field
+    """A field that says where things lie on one machine. It is neither stored nor compared.
+
+    Args:
+        default: The field's default.
+
+    Returns:
+        A dataclass field.
+
+    Example:
+        >>> @dataclasses.dataclass(frozen=True, kw_only=True)
+        ... class Settings(Config):
+        ...     folder: str | None = local()
+        >>> Settings(folder="data").stored()
+        {'seed': 0}
+    """
     return dataclasses.field(default=default, compare=False)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config:
-    """Base of every figure's settings. Numbers must be positive unless `may_be_zero` names them."""
+    """Base of every figure's settings. Numbers must be positive unless `may_be_zero` names them.
+
+    Example:
+        >>> Config().changed(seed=3)
+        Config(seed=3)
+    """
 
     may_be_zero: ClassVar[tuple[str, ...]] = ()
 
@@ -34,39 +52,33 @@ class Config:
                     raise InputError(f"{name} needs at least one value.")
             for item in value if isinstance(value, list) else [value]:
                 if isinstance(item, int | float) and not isinstance(item, bool):
-                    _checks.positive(name, item, or_zero=name in ("seed", *self.may_be_zero))
+                    checks.positive(name, item, or_zero=name in ("seed", *self.may_be_zero))
         if self.seed >= 2**31:
             raise InputError(f"seed must be below 2³¹; got {self.seed}.")
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> dict[str, Setting]:
         """The fields that decide the result, as JSON holds them."""
         values = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.compare}
         return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
 
     @classmethod
-    def restored(cls, stored: Mapping[str, Any]) -> Self:
+    def restored(cls, stored: Mapping[str, Setting]) -> Self:
         try:
-            return cls(**stored)
+            return cls(**stored)  # type: ignore[arg-type]
         except TypeError as error:
             raise DataError(
                 f"A stored config is from a later release ({error}). Upgrade."
             ) from None
 
-    def changed(self, **changes: Any) -> Self:
+    def changed(self, **changes: object) -> Self:
         """A copy with some fields replaced."""
         known = [field.name for field in dataclasses.fields(self)]
         for name in changes:
-            _checks.choice("A setting", name, known)
-        return dataclasses.replace(self, **changes)
+            checks.choice("A setting", name, known)
+        return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
 
 
-def differences(config: Config, reference: Config) -> dict[str, tuple[Any, Any]]:
+def differences(config: Config, reference: Config) -> dict[str, tuple[Setting, Setting]]:
     """The fields, seed aside, in which two configs differ."""
     ours, theirs = config.stored(), reference.stored()
     return {k: (ours[k], theirs[k]) for k in ours if k != "seed" and ours[k] != theirs[k]}
-
-
-def digest(config: Config, *context: str) -> str:
-    """A folder name that changes whenever the config or the context does."""
-    text = json.dumps([config.stored(), context], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,7 +1,6 @@
 """A Matplotlib figure that keeps its style when drawn, and shows in Jupyter without pyplot."""
 
 import io
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -9,9 +8,9 @@ from repro.runs._style import style
 
 
 class Picture(Figure):
-    def savefig(self, *arguments: Any, **options: Any) -> None:
+    def savefig(self, *arguments: object, **options: object) -> None:
         with style():
-            super().savefig(*arguments, **options)
+            super().savefig(*arguments, **options)  # type: ignore[arg-type]
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()

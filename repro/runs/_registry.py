@@ -6,7 +6,6 @@ import pkgutil
 import sys
 from collections.abc import Iterable
 from types import ModuleType
-from typing import Any
 
 from repro.errors import InputError
 
@@ -14,7 +13,15 @@ PAPERS = ("lai", "haas")
 
 
 def names() -> list[str]:
-    """The names of all figures, such as "lai.fig1"."""
+    """Find the figures.
+
+    Returns:
+        Their names, with those of Lai et al. first.
+
+    Example:
+        >>> names()[:2]
+        ['lai.fig1', 'lai.fig2']
+    """
     found = [
         f"{paper}.{entry.name}"
         for paper in PAPERS
@@ -33,7 +40,7 @@ def module(name: str) -> ModuleType:
     return importlib.import_module(f"repro.{name}")
 
 
-def name_of(member: Any) -> str:
+def name_of(member: object) -> str:
     """The figure in whose module a class or function is defined."""
     spec = sys.modules[member.__module__].__spec__
     return (spec.name if spec else member.__module__).removeprefix("repro.")

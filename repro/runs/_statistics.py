@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repro._checks import Floats
+from repro._core.types import Floats
 
 
 def _student(draws: int) -> float:
@@ -21,9 +21,19 @@ def mean_and_error(draws: ArrayLike) -> tuple[Floats, Floats]:
 
 
 def slope(x: ArrayLike, draws: ArrayLike) -> tuple[float, float] | tuple[None, None]:
-    """The log-log slope of the mean of `draws` (draws, len(x)), and its interval's half-width.
+    """Fit the power law mean(draws) ∝ xˢ by least squares on the logarithms.
 
-    The interval is the jackknife's, and infinite for one draw. Fewer than two x give None.
+    Args:
+        x: Positive numbers, such as sample sizes.
+        draws: Positive measurements (draws, len(x)).
+
+    Returns:
+        s and the half-width of its 95% jackknife interval, which is infinite for one draw. With
+        fewer than two distinct x, both are None.
+
+    Example:
+        >>> round(slope([1, 10], [[1.0, 0.01]])[0], 6)
+        -2.0
     """
     values, logs = np.atleast_2d(draws), np.log(x)
     if len(np.unique(logs)) < 2:

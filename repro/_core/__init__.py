@@ -1,0 +1,1 @@
+"""What every package may use: checks, memory, precision, devices, pytrees and progress."""

@@ -1,0 +1,101 @@
+"""Argument checks shared by the library."""
+
+from collections.abc import Collection
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from repro._core.types import Floats
+from repro.errors import InputError
+
+
+def numbers(name: str, value: object) -> Floats:
+    """`value` as a float64 array."""
+    try:
+        if np.iscomplexobj(np.asarray(value)):
+            raise TypeError("it is complex")
+        return np.asarray(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold real numbers: {error}") from None
+
+
+def finite(name: str, value: ArrayLike) -> Floats:
+    """`value` as a float64 array without NaN or infinity."""
+    array = numbers(name, value)
+    if not np.isfinite(array).all():
+        bad = np.argwhere(~np.isfinite(np.atleast_1d(array)))
+        raise InputError(
+            f"{name} holds NaN or infinity, first at index {bad[0].tolist()} "
+            f"({len(bad)} in all). Remove or replace those entries."
+        )
+    return array
+
+
+def positive(
+    name: str, value: object, *, or_zero: bool = False, or_infinite: bool = False
+) -> Floats:
+    """`value` as a float64 array of positive numbers."""
+    array = numbers(name, value)
+    in_range = (array >= 0 if or_zero else array > 0) & (or_infinite | np.isfinite(array))
+    if not in_range.all():
+        wanted = ("zero or " if or_zero else "") + "positive" + ("" if or_infinite else ", finite")
+        raise InputError(f"{name} must be {wanted}; got {array[~in_range].flat[0]}.")
+    return array
+
+
+def one_number(name: str, value: object) -> float:
+    if numbers(name, value).ndim:
+        raise InputError(f"{name} must be one number; got {value!r}.")
+    return float(numbers(name, value))
+
+
+def count(name: str, value: object, minimum: int = 1) -> int:
+    """`value` as a whole number of at least `minimum`."""
+    if not isinstance(value, Integral) or int(value) < minimum:
+        raise InputError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")
+    return int(value)
+
+
+def choice(name: str, value: object, options: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in options:
+        raise InputError(f"{name} must be one of {', '.join(options)}; got {value!r}.")
+
+
+def points(name: str, value: ArrayLike, dimension: int | None = None) -> Floats:
+    """`value` as an (n, d) array; a vector counts as n points on the line."""
+    array = finite(name, value)
+    shape = array.shape
+    if array.ndim == 1:
+        array = array[:, None]
+    if array.ndim != 2 or array.shape[1] == 0 or dimension not in (None, array.shape[1]):
+        raise InputError(
+            f"{name} must have shape (n, {dimension or 'd'}), one point a row; got {shape}."
+        )
+    return array
+
+
+def examples(name: str, value: ArrayLike, shape: tuple[int, ...] | None = None) -> Floats:
+    """`value` as n points, or as n arrays such as images, each of this `shape` if it is given."""
+    array = finite(name, value)
+    if array.ndim <= 2 and (shape is None or len(shape) == 1):
+        return points(name, array, shape[0] if shape else None)
+    if shape not in (None, array.shape[1:]):
+        raise InputError(f"{name} must hold examples of shape {shape}; got {array.shape}.")
+    return array
+
+
+def targets(y: ArrayLike, n: int) -> Floats:
+    """y as (n,) or (n, outputs)."""
+    array = finite("y", y)
+    if n == 0:
+        raise InputError("x is empty; give at least one point.")
+    if array.ndim not in (1, 2) or len(array) != n or array.size == 0:
+        raise InputError(f"y must have shape ({n},) or ({n}, outputs) like x; got {array.shape}.")
+    return array
+
+
+def sample(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    """Inputs (n, d) and their targets (n,) or (n, outputs)."""
+    inputs = points("x", x)
+    return inputs, targets(y, len(inputs))

@@ -1,0 +1,110 @@
+"""Independent runs, vmapped and sharded over all devices, in chunks that fit memory.
+
+A run's inputs, seeds included, are fixed before the work is cut, so the cut changes no result
+beyond rounding.
+"""
+
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
+from operator import itemgetter
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+from repro._core import checks, cores, memory, precision, progress
+from repro._core.types import PyTree
+from repro.errors import TooLargeError
+
+
+def in_use() -> list[jax.Device]:
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return jax.devices(getattr(chosen, "platform", chosen))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def over_runs(
+    function: Callable[..., PyTree], setup: Hashable, runs: PyTree, *shared: PyTree
+) -> PyTree:
+    """`function(setup, run, *shared)`, compiled, for each run on the leading axis."""
+    one_run = partial(function, setup)
+    count = len(jax.tree.leaves(runs)[0])
+
+    def on_one_device(runs: PyTree, shared: PyTree) -> PyTree:
+        if len(jax.tree.leaves(runs)[0]) > 1:
+            return jax.vmap(lambda run: one_run(run, *shared))(runs)
+        alone = one_run(jax.tree.map(lambda a: a[0], runs), *shared)  # vmap would slow its loops
+        return jax.tree.map(lambda a: a[None], alone)
+
+    mesh = Mesh(np.array(in_use()[:count]), ("runs",))
+    if mesh.size == 1:
+        return on_one_device(runs, shared)
+    split = PartitionSpec("runs")
+    return jax.shard_map(
+        on_one_device,
+        mesh=mesh,
+        in_specs=(split, PartitionSpec()),
+        out_specs=split,
+        check_vma=False,
+    )(runs, shared)
+
+
+def _plan(count: int, bytes_per_run: float) -> tuple[int, int]:
+    """How many runs go in a chunk, and how many chunks run at once."""
+    devices, remedy = in_use()[:count], "Use a narrower network, fewer points or fewer records."
+    if devices[0].platform == "cpu":
+        memory.require("This training", bytes_per_run * len(devices), remedy)
+        # A core is fastest while one run stays in its cache, so each core takes one at a time.
+        room = min(len(cores.usable()), int(memory.available_bytes() / bytes_per_run))
+        return len(devices), max(1, min(room, count) // len(devices))
+    usage = devices[0].memory_stats()
+    free = usage["bytes_limit"] - usage["bytes_in_use"]
+    if bytes_per_run > free:
+        raise TooLargeError(
+            f"This training needs {bytes_per_run / 1e9:.1f} GB, and {devices[0]} has "
+            f"{free / 1e9:.1f} GB free. {remedy}"
+        )
+    per_device = min(max(1, int(free / 2 / bytes_per_run)), -(-count // len(devices)))
+    return per_device * len(devices), 1
+
+
+def each_run(
+    work: Callable[[PyTree], PyTree],
+    runs: PyTree,
+    numbers_per_run: int,
+    dtype: str,
+    *,
+    singly: bool,
+) -> list[PyTree]:
+    """The result of each run, in NumPy, from `work` on equal chunks that the devices divide.
+
+    Runs that use all cores and devices by themselves go `singly`.
+    """
+    checks.choice("dtype", dtype, ("float32", "float64"))
+    count = len(jax.tree.leaves(runs)[0])
+    with precision.training(dtype):
+        size, threads = _plan(count, numbers_per_run * np.dtype(dtype).itemsize)
+    if singly:
+        size = threads = 1
+
+    def run_chunk(start: int) -> list[PyTree]:
+        chosen = np.minimum(np.arange(start, start + size), count - 1)  # the last run fills up
+        chunk = runs if count == size else jax.tree.map(itemgetter(chosen), runs)
+        with precision.training(dtype):
+            results = jax.device_get(work(chunk))
+        return [jax.tree.map(itemgetter(i), results) for i in range(min(size, count - start))]
+
+    if count == size:
+        return run_chunk(0)
+    results: list[PyTree] = []
+    with progress.bar("runs", count) as bar, ThreadPoolExecutor(threads) as pool:
+        starts = range(0, count, size)
+        contexts = [copy_context() for _ in starts]  # so that the threads know of this bar
+        for chunk in pool.map(
+            lambda context, start: context.run(run_chunk, start), contexts, starts
+        ):
+            results += chunk
+            bar.update(len(chunk))
+    return results

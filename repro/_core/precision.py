@@ -1,0 +1,59 @@
+"""Scoped switches of precision: the caller's JAX settings stay as they are."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from repro._core.types import PyTree
+
+if TYPE_CHECKING:
+    from jax import Array
+    from jax.typing import ArrayLike
+
+
+@contextmanager
+def float64(*, host: bool = False) -> Iterator[None]:
+    """Compute in float64: on the host if asked to, or if the device has no such type."""
+    import jax  # late, so that figure modules answer --help at once
+
+    on_host = host or jax.default_backend() == "tpu"
+    placement = jax.default_device(jax.devices("cpu")[0]) if on_host else nullcontext()
+    with jax.enable_x64(True), placement:
+        yield
+
+
+@contextmanager
+def training(dtype: str = "float32") -> Iterator[None]:
+    """Compute in `dtype`, with full-precision matrix products on GPUs and TPUs too."""
+    import jax
+
+    scope = float64() if dtype == "float64" else jax.enable_x64(False)
+    with scope, jax.default_matmul_precision("highest"):
+        yield
+
+
+def follow_dtype(function: Callable[..., "Array"], node: PyTree, *arrays: "ArrayLike") -> "Array":
+    """`function(node, *arrays)` in the arrays' floating type, to which `node`'s numbers are cast.
+
+    Outside `jax.enable_x64`, JAX would round NumPy's float64 down. Here NumPy arrays and lists
+    keep it, and get a NumPy array back.
+    """
+    import jax
+    import jax.numpy as jnp
+
+    from repro._core.pytree import is_traced
+
+    def call() -> "Array":
+        dtype = jnp.result_type(*given, float)
+        cast_node, cast_arrays = jax.tree.map(lambda a: jnp.asarray(a, dtype), (node, given))
+        return function(cast_node, *cast_arrays)
+
+    from_jax = is_traced(node) or any(isinstance(a, jax.Array) for a in arrays)
+    given = tuple(a if isinstance(a, jax.Array) else np.asarray(a) for a in arrays)
+    narrow = all(a.dtype.kind not in "iub" and a.dtype.itemsize < 8 for a in given)
+    if from_jax or narrow or jnp.result_type(float) == np.float64:
+        return call()
+    with float64(), jax.ensure_compile_time_eval():
+        return np.array(call())  # type: ignore[return-value]

@@ -1,0 +1,93 @@
+"""The recursion over layers, from which every network's kernel comes.
+
+At infinite width a layer's pre-activations u at x and v at x' are jointly Gaussian. With the
+gain g of the weights, the next layer's covariance and tangent kernel are
+
+    Σ = g·E σ(u)σ(v) + hidden_bias_std²,    Θ = g·(E σ(u)σ(v) + Θ_before·E σ'(u)σ'(v)) + bias².
+
+An activation σ supplies the two expectations. The layers are one compiled loop.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from repro.kernels._base import Gram, Points
+from repro.kernels._geometry import (
+    Angle,
+    angle_between,
+    angle_from_chords,
+    polar,
+    root,
+    squared_distances,
+    with_constant,
+)
+from repro.kernels._scalings import Scaling
+
+
+class Gaussians(NamedTuple):
+    """The law of u and v. Angles and distances keep the digits that a covariance would lose."""
+
+    std1: Float[Array, " n1"]
+    std2: Float[Array, " n2"]
+    angle: Angle
+    apart: Gram  # E(u − v)²
+
+
+class Nonlinearity(ABC):
+    """An activation σ, as the recursion sees it."""
+
+    @abstractmethod
+    def products(self, z: Gaussians) -> tuple[Gram, Gram]:
+        """E σ(u)σ(v) and E σ'(u)σ'(v)."""
+
+    def outputs(self, z: Gaussians) -> tuple[Array, Array, Gram]:
+        """The norms of σ(u) and σ(v), and the squared distance between their directions."""
+
+        def norm(std: Array) -> Array:
+            zero = jnp.zeros((1, 1), std.dtype)
+            alone = Gaussians(std[None], std[None], Angle(zero, zero, zero + 1), zero)
+            return root(self.products(alone)[0][0, 0])
+
+        norm1, norm2 = jax.vmap(norm)(z.std1), jax.vmap(norm)(z.std2)
+        sizes = jnp.outer(norm1, norm2)
+        chord = 2 - 2 * self.products(z)[0] / jnp.where(sizes > 0, sizes, 1)
+        return norm1, norm2, jnp.where(z.apart == 0, 0, chord)
+
+    def input_kernel(self, x1: Points, x2: Points, z: Gaussians, scaling: Scaling) -> Gram:
+        """Θ of the first layer."""
+        return x1 @ x2.T + scaling.bias**2
+
+
+def _next_layer(nonlinearity: Nonlinearity, z: Gaussians, scaling: Scaling) -> Gaussians:
+    *norms, chord = nonlinearity.outputs(z)
+    (std1, u1), (std2, u2) = (
+        polar(with_constant(scaling.output_variance**0.5 * norm[:, None], scaling.hidden_bias_std))
+        for norm in norms
+    )
+    chord = squared_distances(u1, u2) + jnp.outer(u1[:, 0], u2[:, 0]) * chord
+    apart = (std1[:, None] - std2[None]) ** 2 + jnp.outer(std1, std2) * chord
+    return Gaussians(std1, std2, angle_from_chords(chord, 4 - chord), apart)
+
+
+def nngp_and_ntk(
+    nonlinearity: Nonlinearity, scaling: Scaling, depth: int, x1: Points, x2: Points
+) -> tuple[Gram, Gram]:
+    """Σ and Θ of the output, after `depth` hidden layers."""
+
+    def through(z: Gaussians, ntk: Gram) -> tuple[Gram, Gram]:
+        values, slopes = (scaling.output_variance * each for each in nonlinearity.products(z))
+        return values + scaling.hidden_bias_std**2, values + slopes * ntk + scaling.bias**2
+
+    def layer(_: Array, carry: tuple[Gaussians, Gram]) -> tuple[Gaussians, Gram]:
+        return _next_layer(nonlinearity, carry[0], scaling), through(*carry)[1]
+
+    x1, x2 = scaling.input_gain * x1, scaling.input_gain * x2
+    z1, z2 = (with_constant(x, scaling.hidden_bias_std) for x in (x1, x2))
+    (std1, u1), (std2, u2) = polar(z1), polar(z2)
+    z = Gaussians(std1, std2, angle_between(u1, u2), squared_distances(z1, z2))
+    first = z, nonlinearity.input_kernel(x1, x2, z, scaling)
+    return through(*(jax.lax.fori_loop(1, depth, layer, first) if depth > 1 else first))

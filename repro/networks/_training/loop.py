@@ -1,0 +1,222 @@
+"""The one training loop. It owns records, stopping, divergence, progress, seeds, devices and
+checkpoints, and leaves the steps to a method.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from operator import itemgetter
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from repro._core import devices, progress
+from repro._core.types import Floats, Precision, PyTree
+from repro.networks._training import stepwise
+from repro.networks._training.method import Method, State
+from repro.networks._training.model import Model, Variables
+from repro.networks._training.objective import Objective
+from repro.networks._training.task import Runs, Task
+
+Records = dict[str, PyTree]  # each curve has the times on its first axis
+
+
+class Setup(NamedTuple):
+    """What is fixed at compilation."""
+
+    model: Model
+    loss: str
+    method: Method
+    keep_path: bool = False
+
+
+class Plan(NamedTuple):
+    """The times of the records, from 0 on, and when to end before the last.
+
+    If the given limits are first met at the time t, the run ends at overshoot·t + extra_time.
+    """
+
+    times: Floats
+    until_loss: float | None = None  # as a share of the first loss
+    until_label_error: float | None = None
+    overshoot: float = 1.0
+    extra_time: float = 0.0
+
+
+class Outcome(NamedTuple):
+    variables: Variables
+    gradients: int
+    times: Floats
+    records: Records
+
+
+class Run(NamedTuple):
+    task: Task
+    state: State
+    records: Records
+    slot: Array  # of the next record
+    left: Array  # time to that record
+    ended: Array
+
+
+class Checkpoints(Protocol):
+    """Keeps a stepwise run at each record."""
+
+    def restore(self, state: State, records: Records) -> tuple[int, State, Records]:
+        """The number of records made, with what belongs to them; or 0 and the arguments."""
+
+    def save(self, count: int, state: State, records: Records) -> None: ...
+
+
+def _measure(setup: Setup, task: Task, variables: Variables) -> Records:
+    record: Records = Objective(task, setup.model, setup.loss).record(variables)
+    return record | {"path": variables if setup.keep_path else None}
+
+
+@stepwise.compiled(0)
+def _empty_records(setup: Setup, task: Task, variables: Variables, times: Array) -> Records:
+    shapes = jax.eval_shape(partial(_measure, setup), task, variables)
+    return jax.tree.map(lambda a: jnp.zeros((len(times), *a.shape), a.dtype), shapes)
+
+
+def _begin(setup: Setup, given: tuple[Array, Variables, Task], plan: Plan) -> Run:
+    seed, variables, task = given
+    objective = Objective(task, setup.model, setup.loss)
+    state = setup.method.init(objective, variables, jax.random.key(seed))
+    records = _empty_records(setup, task, variables, jnp.asarray(plan.times))
+    return Run(task, state, records, jnp.int32(0), jnp.zeros(()), jnp.bool_(False))
+
+
+@stepwise.compiled()
+def _bearings(records: Records, count: Array, plan: Plan) -> tuple[Array, Array, Array]:
+    """A run's `slot`, `left` and `ended`, just after it has made `count` records."""
+    times = jnp.asarray(plan.times)
+    now, ended = times[count - 1], count == len(times)
+    if plan.until_loss is not None or plan.until_label_error is not None:
+        met = jnp.arange(len(times)) < count
+        if plan.until_loss is not None:
+            met &= records["loss"] <= plan.until_loss * records["loss"][0]
+        if plan.until_label_error is not None:
+            met &= records["label_error"] <= plan.until_label_error
+        ended |= (met & (now >= plan.overshoot * times + plan.extra_time)).any()
+    return count, times.at[count].get(mode="clip") - now, ended
+
+
+@stepwise.compiled(0)
+def _enter(descends: bool, records: Records, slot: Array, new: Records) -> tuple[Records, Array]:
+    """The records with a new one, and whether it shows that the run has diverged."""
+    records = jax.tree.map(lambda a, b: a.at[slot].set(b), records, new)
+    sound = new["loss"] <= 10 * records["loss"][0] + 1e-8 if descends else jnp.isfinite(new["loss"])
+    return records, ~sound
+
+
+def _to_next_record(setup: Setup, run: Run, plan: Plan) -> Run:
+    """Step until a record is due and make it, unless this call's gradients are spent before."""
+    method, objective = setup.method, Objective(run.task, setup.model, setup.loss)
+
+    def can_step(carry: tuple[State, Array]) -> Array:
+        state, left = carry
+        return (left > 0) & (state.gradients < method.gradients_per_call) & ~state.stuck
+
+    def step(carry: tuple[State, Array]) -> tuple[State, Array]:
+        state, gained = method.step(objective, *carry)
+        return state, carry[1] - gained
+
+    def record(run: Run) -> Run:
+        times = jnp.asarray(plan.times)
+        state = method.at_record(objective, run.state, times[run.slot], times[-1])
+        new = _measure(setup, run.task, state.variables)
+        records, diverged = _enter(method.descends, run.records, run.slot, new)
+        state = state._replace(stuck=state.stuck | diverged)
+        return Run(run.task, state, records, *_bearings(records, run.slot + 1, plan))
+
+    state, left = jax.lax.while_loop(can_step, step, (run.state, run.left))
+    run = run._replace(state=state, left=left)
+    return jax.lax.cond((left > 0) | state.stuck, lambda same: same, record, run)
+
+
+@stepwise.compiled()
+def _all_finite(variables: Variables) -> Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(variables)]).all()
+
+
+def _advance(setup: Setup, run: Run, plan: Plan) -> Run:
+    """One call from the host. A stepwise run returns at each record, so that it can be saved."""
+
+    def goes_on(run: Run) -> Array:
+        unspent = run.state.gradients < setup.method.gradients_per_call
+        return unspent & ~run.ended & ~run.state.stuck
+
+    advance = partial(_to_next_record, setup, plan=plan)
+    run = run._replace(state=run.state._replace(gradients=jnp.int32(0)))
+    run = advance(run) if setup.model.is_stepwise else jax.lax.while_loop(goes_on, advance, run)
+    stuck = run.state.stuck | ~_all_finite(run.state.variables)
+    return run._replace(state=run.state._replace(stuck=stuck))
+
+
+def _train_chunk(
+    setup: Setup, plan: Plan, checkpoints: Checkpoints | None,
+    given: tuple[np.ndarray, Variables | None, Task],
+) -> tuple[Variables, np.ndarray, Array, Records]:  # fmt: skip
+    """The last variables, the gradients taken, the count of records, and the records."""
+    (seeds, starts, tasks), method = given, setup.method
+    plan = plan._replace(times=plan.times.astype(jnp.result_type(float)))
+    if starts is None:  # compiled apart: random numbers compile slowly, and do not depend on n
+        starts = devices.over_runs(Model.initial, setup.model, seeds, tasks.x[0, :1])
+    call, given = devices.over_runs, (seeds, starts, tasks)
+    if setup.model.is_stepwise:
+        call, given = stepwise.call, stepwise.on_every_device(jax.tree.map(itemgetter(0), given))  # type: ignore[assignment]
+    run = call(_begin, setup, given, plan)
+    if checkpoints:
+        count, state, records = checkpoints.restore(run.state, run.records)
+        if count:
+            run = Run(run.task, state, records, *_bearings(records, jnp.int32(count), plan))
+
+    gradients = np.array(run.state.gradients, np.int64)
+    with progress.bar(method.name, len(plan.times), initial=np.min(run.slot), unit="record") as bar:
+        while not np.all(run.ended):
+            run = call(_advance, setup, run, plan)
+            slot, stuck, spent = jax.device_get((run.slot, run.state.stuck, run.state.gradients))
+            gradients += spent
+            now = plan.times[np.maximum(slot - 1, 0)]
+            if stuck.any():
+                raise method.failure(run.state, now.flat[stuck.argmax()], plan.times[-1])
+            if checkpoints:
+                checkpoints.save(int(slot), run.state, run.records)
+            loss = np.take_along_axis(np.asarray(run.records["loss"]), slot[..., None] - 1, -1)
+            bar.set_postfix_str(f"time {now.min():.3g}, loss {loss.max():.3g}", refresh=False)
+            bar.update(slot.min() - bar.n)
+    outcome = run.state.variables, gradients, run.slot, run.records
+    return (
+        jax.tree.map(lambda a: a[None], jax.device_get(outcome))
+        if np.ndim(run.slot) == 0
+        else outcome
+    )
+
+
+def train(
+    runs: Runs, loss: str, method: Method, plan: Plan, dtype: Precision, *,
+    variables: Mapping[str, PyTree] | None = None, keep_path: bool = False,
+    checkpoints: Checkpoints | None = None,
+) -> list[Outcome]:  # fmt: skip
+    """Train once for each seed, from `variables` or else from the seed's own initialisation."""
+    model, seeds, tasks = runs
+    starts = None
+    if variables is not None:
+        starts = jax.tree.map(
+            lambda a: np.broadcast_to(a, (len(seeds), *a.shape)), model.checked(variables, dtype)
+        )
+    # A generous count of numbers: layers, working copies of the parameters, and the records.
+    records, probed = len(plan.times), tasks.probe.shape[1] if tasks.probe_y is None else 0
+    size = method.rows_per_step(tasks.x.shape[1]) * model.all_layers
+    size += (16 + 3 * records * keep_path) * model.parameters + 2 * records * probed * model.outputs
+    work = partial(_train_chunk, Setup(model, loss, method, keep_path), plan, checkpoints)
+    results = devices.each_run(work, (seeds, starts, tasks), size, dtype, singly=model.is_stepwise)
+    return [
+        Outcome(
+            last, int(spent), plan.times[:count], jax.tree.map(itemgetter(slice(count)), curves)
+        )
+        for last, spent, count, curves in results
+    ]

@@ -1,0 +1,190 @@
+"""Any linen module, as the training loop sees it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import TypeAlias
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.core import unfreeze
+from flax.errors import FlaxError
+from jax.interpreters.partial_eval import dce_jaxpr
+from jaxtyping import Array, Float
+
+from repro._core import checks
+from repro._core.types import Floats, PyTree
+from repro.errors import InputError
+from repro.networks._training import modes, stepwise
+
+Variables: TypeAlias = dict[str, PyTree]  # Flax's collections; only "params" is trained
+Outputs: TypeAlias = Float[Array, "n outputs"]
+
+_TRIAL_ROWS = 37  # so odd a number that an axis of this length runs over the examples
+
+
+def _is_float(array: Array) -> bool:
+    return jnp.issubdtype(array.dtype, jnp.floating)
+
+
+def _cast(variables: Variables, dtype: str | type) -> Variables:
+    return jax.tree.map(lambda a: a.astype(dtype) if _is_float(a) else a, variables)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A module, and what a trial call has shown of it. Sizes count numbers."""
+
+    network: nn.Module
+    input_shape: tuple[int, ...]
+    takes_integers: bool = False
+    outputs: int = 0
+    parameters: int = 0
+    widest_layer: int = 1
+    all_layers: int = 1
+    is_random: bool = False
+    is_stepwise: bool = False
+
+    @staticmethod
+    @lru_cache(256)
+    def of(network: nn.Module, input_shape: tuple[int, ...]) -> "Model":
+        """Inputs are floats, unless the module refuses them and takes integers, as `nn.Embed`."""
+        if not isinstance(network, nn.Module):
+            raise InputError(
+                f"network must be a flax.linen module; got {type(network).__name__}. Wrap an NNX "
+                "module with flax.nnx.bridge.to_linen."
+            )
+        failures = []
+        for takes_integers in (False, True):
+            try:
+                return Model(network, input_shape, takes_integers)._after_trial()
+            except InputError:
+                raise
+            except (TypeError, ValueError, IndexError, FlaxError) as error:
+                failures.append(error)
+        raise InputError(
+            f"{type(network).__name__} cannot be called on examples of shape {input_shape}: "
+            f"{failures[0]} Reshape x, whose first axis must run over the examples."
+        ) from failures[0]
+
+    def _after_trial(self) -> "Model":
+        key = jax.eval_shape(jax.random.key, 0)
+        x = jax.eval_shape(partial(self._zeros, _TRIAL_ROWS))
+        shapes = jax.eval_shape(self.initial, 0)
+        parameters = sum(leaf.size for leaf in jax.tree.leaves(shapes.get("params")))
+        if not parameters:
+            raise InputError(f'{type(self.network).__name__} has no "params" to train.')
+        program, outputs = jax.make_jaxpr(
+            lambda key, variables, x: self.in_training(variables, x, key)[0], return_shape=True
+        )(key, shapes, x)
+        used, inputs_used = dce_jaxpr(program.jaxpr, [True])
+        results = [getattr(v.aval, "shape", ()) for step in used.eqns for v in step.outvars]
+        layers = [math.prod(shape) // _TRIAL_ROWS for shape in results if _TRIAL_ROWS in shape]
+        return replace(
+            self,
+            outputs=outputs.shape[1],
+            parameters=parameters,
+            widest_layer=max(layers, default=1),
+            all_layers=sum(layers),
+            is_random=inputs_used[0],
+            is_stepwise="conv_general_dilated" in str(used),
+        )
+
+    def _zeros(self, rows: int) -> Array:
+        return jnp.zeros((rows, *self.input_shape), jnp.int32 if self.takes_integers else float)
+
+    def inputs(self, x: Floats) -> np.ndarray:
+        """Checked examples in the type that the module takes."""
+        if self.takes_integers and (x != x.round()).any():
+            raise InputError(f"{type(self.network).__name__} takes whole numbers as inputs.")
+        return x.astype(np.int32) if self.takes_integers else x
+
+    def initial(self, seed: Array | int, example: Array | None = None) -> Variables:
+        """What `network.init` draws from this seed, on one example."""
+        x = self._zeros(1) if example is None else example
+        arguments = modes.training_arguments(self.network)
+        drawn = self.network.init(jax.random.key(seed), x, **arguments)  # type: ignore[arg-type]
+        return _cast(unfreeze(drawn), float)  # type: ignore[arg-type]
+
+    def checked(self, variables: Mapping[str, PyTree], dtype: str) -> Variables:
+        """A copy of the caller's variables, which must be shaped as `network.init` gives them."""
+        given = jax.tree.map(np.array, unfreeze(variables))  # type: ignore[arg-type]
+        ours, theirs = (
+            {jax.tree_util.keystr(path): a.shape for path, a in jax.tree.leaves_with_path(tree)}
+            for tree in (jax.eval_shape(self.initial, 0), given)
+        )
+        for path in [*ours, *theirs]:
+            if ours.get(path) != theirs.get(path):
+                raise InputError(
+                    "variables must be what `network.init` returns, or a History's `params`: "
+                    f"variables{path} should have shape {ours.get(path)}; got {theirs.get(path)}."
+                )
+        for leaf in jax.tree.leaves(given):
+            checks.finite("variables", leaf)
+        return _cast(given, dtype)
+
+    def in_training(
+        self, variables: Variables, x: Array, key: Array | None = None
+    ) -> tuple[Outputs, Variables]:
+        """f(x) in training mode, and the variables with the statistics that the call updated."""
+        key = jax.random.key(0) if key is None else key
+        outputs, changed = self.network.apply(
+            variables,
+            stepwise.split_by_example(x) if self.is_stepwise else x,
+            rngs={"dropout": key, "params": key},  # Flax takes other streams from "params"
+            mutable=[name for name in variables if name != "params"],
+            **modes.training_arguments(self.network),  # type: ignore[arg-type]
+        )
+        shape = getattr(outputs, "shape", None)
+        if shape is None or len(shape) not in (1, 2) or shape[0] != len(x):
+            raise InputError(
+                f"For n = {len(x)} examples of shape {x.shape[1:]}, {type(self.network).__name__} "
+                f"returns {shape or type(outputs).__name__}. It must return an array (n,) or (n, "
+                "outputs): flatten the examples, or end the network with pooling or a dense layer."
+            )
+        # A collection that `sow` lengthens at each call is a log, not state.
+        carried = {
+            name: jax.tree.map(lambda new, old: new.astype(old.dtype), values, variables[name])
+            for name, values in changed.items()
+            if len(jax.tree.leaves(values)) == len(jax.tree.leaves(variables[name]))
+        }
+        return outputs.reshape(len(x), -1), variables | carried
+
+    @stepwise.compiled(0)
+    def _evaluate(self, variables: Variables, x: Array, rows: Array | None = None) -> Outputs:
+        with nn.intercept_methods(modes.evaluating):
+            return self.in_training(variables, x if rows is None else x[rows])[0]
+
+    def predict(self, variables: Variables, x: Array) -> Outputs:
+        """f(x) in evaluation mode, a block of rows at a time, so that the layers stay in cache."""
+        size = max(4, (2**21 if self.is_stepwise else 2**17) // self.widest_layer)
+        if len(x) == 0:
+            return jnp.zeros((0, self.outputs))
+        if len(x) <= (size if self.is_stepwise else 8 * size):
+            return self._evaluate(variables, x)
+        block = partial(self._evaluate, variables, x)
+        rows = jnp.minimum(jnp.arange(len(x) + -len(x) % size), len(x) - 1).reshape(-1, size)
+        return jax.lax.map(block, rows).reshape(-1, self.outputs)[: len(x)]
+
+    def settled(self, variables: Variables, x: Array) -> Variables:
+        """The variables, with each running average at its limit under repeated training on x."""
+        others = {name: values for name, values in variables.items() if name != "params"}
+        if not jax.tree.leaves(others):
+            return variables
+
+        def update(others: Variables) -> Variables:
+            new = self.in_training(variables | others, x)[1]
+            return {name: new[name] for name in others}
+
+        def limit(old: Array, new: Array, momentum: Array) -> Array:
+            if not _is_float(old):
+                return old
+            return jnp.where(momentum < 1, old + (new - old) / (1 - momentum), old)
+
+        ones = jax.tree.map(
+            lambda a: jnp.ones_like(a) if _is_float(a) else np.zeros(a.shape, jax.float0), others
+        )
+        return variables | jax.tree.map(limit, others, *jax.jvp(update, (others,), (ones,)))

@@ -1,0 +1,70 @@
+"""The two losses, the label error, and a network's loss on its data."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array
+
+from repro._core.pytree import Pytree, static
+from repro.networks._training import stepwise
+from repro.networks._training.model import Model, Variables
+from repro.networks._training.task import Task
+
+_MARGIN = 1e-5  # an output that is 0 but for rounding classifies nothing
+
+
+def loss_of(loss: str, outputs: Array, y: Array) -> Array:
+    """The mean over points of ½‖y − f‖², or of the cross-entropy of the logits f."""
+    if loss == "squared":
+        return optax.l2_loss(outputs, y).sum(1).mean()
+    if y.shape[1] == 1:
+        return optax.sigmoid_binary_cross_entropy(outputs, y).mean()
+    return optax.softmax_cross_entropy(outputs, y).mean()
+
+
+def label_error(loss: str, outputs: Array, y: Array) -> Array:
+    """The share of points whose class is not the largest output.
+
+    One output has two classes, which part at logit 0, or midway between the extreme targets.
+    """
+    if y.shape[1] == 1:
+        middle = (y.min() + y.max()) / 2 if loss == "squared" else 0.5
+        margins = jnp.where(y > middle, 1, -1) * (outputs - (middle if loss == "squared" else 0))
+    else:
+        is_class = jax.nn.one_hot(y.argmax(1), y.shape[1], dtype=bool)
+        best_other = jnp.where(is_class, -jnp.inf, outputs).max(1)
+        margins = jnp.where(is_class, outputs, 0).sum(1) - best_other
+    return jnp.mean(margins <= _MARGIN, dtype=outputs.dtype)
+
+
+@stepwise.compiled(0)
+def _scores(loss: str, outputs: Array, y: Array) -> dict[str, Array]:
+    return {"loss": loss_of(loss, outputs, y), "label_error": label_error(loss, outputs, y)}
+
+
+class Objective(Pytree):
+    """What a method minimises."""
+
+    task: Task
+    model: Model = static()
+    loss: str = static()
+
+    def gradient(
+        self, variables: Variables, rows: Array | None = None, key: Array | None = None
+    ) -> tuple[Variables, Variables]:
+        """{"params": ∇L} on these rows, or on all; and the variables with updated statistics."""
+        x, y = (a if rows is None else a[rows] for a in (self.task.x, self.task.y))
+
+        def loss(weights: Variables) -> tuple[Array, Variables]:
+            outputs, updated = self.model.in_training(variables | weights, x, key)
+            return loss_of(self.loss, outputs, y), updated
+
+        return jax.grad(loss, has_aux=True)({"params": variables["params"]})
+
+    def record(self, variables: Variables) -> dict[str, Array]:
+        """One record of the curves. A probe with targets is recorded by its label error alone."""
+        x, y, probe, probe_y = self.task
+        record = _scores(self.loss, self.model.predict(variables, x), y)
+        outputs = self.model.predict(variables, probe)
+        scored = outputs if probe_y is None else _scores(self.loss, outputs, probe_y)["label_error"]
+        return record | {"probe": scored}

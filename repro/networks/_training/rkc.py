@@ -1,0 +1,111 @@
+"""The second-order Runge–Kutta–Chebyshev method of Sommeijer, Shampine and Verwer (1997).
+
+With s gradients a step is stable up to about s²/(2λ_max), where Euler's s steps cover 2s/λ_max.
+diffrax has no stabilised explicit method, and its implicit ones need the Hessian.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from repro._core import checks
+from repro._core.types import Floats
+from repro.networks._training.integrator import Point, first_point
+
+# Far more than the customary 2/13: ReLU's kinks keep exciting the stiff directions.
+_DAMPING = 2.0
+_STAGES = np.unique(np.geomspace(2, 250, 50).round().astype(np.int32))
+_CURVATURE_MARGIN = 1.15
+
+
+@cache
+def _tables() -> tuple[Floats, Floats]:
+    """For each count of stages, the stability bound and the recurrence, both in float64.
+
+    Stage j adds the increment Δ_j = c₀·(Y_{j−1} − Y₀) + c₁·Δ_{j−1} − h·(c₂·∇L_{j−1} + c₃·∇L₀).
+    In increments, rounding the c to float32 does not add up over the stages. c₄ is
+    zero but at the middle stage, whose move it stretches to the whole step.
+    """
+    bounds, table = np.zeros(len(_STAGES)), np.zeros((len(_STAGES), _STAGES[-1] + 1, 5))
+    for row, s in enumerate(_STAGES.tolist()):
+        w0, j = 1 + _DAMPING / s**2, np.arange(s + 1)
+        value, angle = np.cosh(j * np.arccosh(w0)), np.arccosh(w0)
+        slope = j * np.sinh(j * angle) / np.sinh(angle)
+        bend = (j**2 * value - w0 * slope) / (w0**2 - 1)
+        w1, b = slope[s] / bend[s], np.pad(bend[2:] / slope[2:] ** 2, (2, 0), mode="edge")
+        mu, nu, pull = 2 * w0 * b[2:] / b[1:-1], -b[2:] / b[:-2], 2 * w1 * b[2:] / b[1:-1]
+        table[row, 1, 3] = b[1] * w1
+        table[row, 2 : s + 1, :4] = np.stack(
+            [mu + nu - 1, -nu, pull, pull * (b * value - 1)[1:-1]], 1
+        )
+        elapsed = w1 * b * slope
+        middle = np.abs(elapsed[:s] - 0.5).argmin() or 1
+        table[row, middle, 4] = 1 / elapsed[middle]
+        bounds[row] = (1 + w0) / w1
+    return bounds, table
+
+
+@dataclass(frozen=True)
+class RKC:
+    """Adaptive steps whose estimated error is at most `tolerance` times ‖θ − θ₀‖.
+
+    The estimate is the distance from the straight line through the middle stage, a first-order
+    method, so a smooth flow is followed far more closely. The customary estimate, from gradients
+    at the step's ends, mistakes ReLU's jumps for large errors. With ReLU, tolerances below
+    about 3e-3 buy little: the steps then resolve single kinks, at Euler's cost.
+
+    Args:
+        tolerance: The error allowed in one step, relative to the distance travelled.
+
+    Example:
+        >>> RKC(0.005)  # for train_flow(…, integrator=…)
+        RKC(tolerance=0.005)
+    """
+
+    tolerance: float = 1e-2
+
+    def __post_init__(self) -> None:
+        checks.positive("tolerance", self.tolerance)
+
+    def init(self, gradient_at: Callable[[Array], Array], position: Array) -> Point:
+        return first_point(gradient_at, position)
+
+    def step(
+        self, gradient_at: Callable[[Array], Array], point: Point, curvature: Array, room: Array
+    ) -> tuple[Point, Array]:
+        bounds, table = (jnp.asarray(a, point.position.dtype) for a in _tables())
+        reach = bounds / (_CURVATURE_MARGIN * curvature)
+        # Equal steps up to the next record, so that none is a stub.
+        length = room / jnp.maximum(
+            1, jnp.ceil(room / jnp.minimum(point.proposal, reach[-1]) - 1e-3)
+        )
+        row = jnp.minimum(jnp.searchsorted(reach, length), len(_STAGES) - 1)
+        stages = jnp.asarray(_STAGES)[row]
+
+        def stage(j: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+            (move, increment, gradient, straight), c = carry, table[row, j]
+            push = c[2] * gradient + c[3] * point.gradient
+            increment = c[0] * move + c[1] * increment - length * push
+            move += increment
+            return move, increment, gradient_at(point.position + move), straight + c[4] * move
+
+        zero = jnp.zeros_like(point.position)
+        start = zero, zero, point.gradient, zero
+        move, _, gradient, straight = jax.lax.fori_loop(1, stages + 1, stage, start)
+        position = point.position + move
+
+        estimate = move - straight
+        allowed = self.tolerance * jnp.linalg.norm(position) + jnp.finfo(zero.dtype).tiny
+        error = jnp.nan_to_num(jnp.linalg.norm(estimate) / allowed, nan=jnp.inf)
+        accepted = error <= 1
+        return Point(
+            jnp.where(accepted, position, point.position),
+            jnp.where(accepted, gradient, point.gradient),
+            length * jnp.clip(0.8 * error**-0.5, 0.1, 4),
+            point.gradients + stages,
+        ), jnp.where(accepted, length, 0)

@@ -1,0 +1,54 @@
+"""The second way to run the loop: in Python, with only its heavy pieces compiled.
+
+XLA's convolutions on a CPU are some ten times slower inside a compiled loop than outside. So a
+convolutional network runs the same code with `jax.lax`'s loops turned into Python's. One such run
+has all devices to itself, and splits each batch among them.
+"""
+
+from collections.abc import Callable, Hashable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+from repro._core import devices
+from repro._core.types import PyTree
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def compiled(*static: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Marks a heavy piece, which is compiled either way. `static` are the fixed arguments."""
+
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        jitted = jax.jit(function, static_argnums=static, inline=True)
+
+        @wraps(function)
+        def call(*arguments: P.args, **options: P.kwargs) -> T:
+            with jax.disable_jit(False):
+                return jitted(*arguments, **options)
+
+        return call
+
+    return decorate
+
+
+def call(function: Callable[..., T], setup: Hashable, *arguments: PyTree) -> T:
+    with jax.disable_jit():
+        return function(setup, *arguments)
+
+
+def _sharding(*axes: str) -> NamedSharding:
+    return NamedSharding(Mesh(np.array(devices.in_use()), ("batch",)), PartitionSpec(*axes))
+
+
+def on_every_device(tree: PyTree) -> PyTree:
+    return jax.device_put(tree, _sharding())
+
+
+def split_by_example(x: Array) -> Array:
+    return jax.lax.with_sharding_constraint(x, _sharding("batch"))

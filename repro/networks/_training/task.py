@@ -1,0 +1,78 @@
+"""What networks are trained on: checked seeds, and a data set for each."""
+
+from typing import Literal, NamedTuple, get_args
+
+import flax.linen as nn
+import jax
+import numpy as np
+from jaxtyping import Array
+from numpy.typing import ArrayLike, NDArray
+
+from repro._core import checks
+from repro.errors import InputError
+from repro.networks._training.model import Model
+
+_Loss = Literal["squared", "cross_entropy"]
+
+
+class Task(NamedTuple):
+    """Inputs (n, …), targets (n, outputs), and further inputs at which to record f."""
+
+    x: Array
+    y: Array
+    probe: Array
+    probe_y: Array | None = None
+
+
+class Runs(NamedTuple):
+    """A model, the seeds, and a task for each seed, stacked in NumPy arrays."""
+
+    model: Model
+    seeds: NDArray[np.uint32]
+    tasks: Task
+
+
+def _checked(
+    network: nn.Module, x: ArrayLike, y: ArrayLike, probe: ArrayLike | None, loss: str
+) -> tuple[Model, Task]:
+    inputs = checks.examples("x", x)
+    targets = checks.targets(y, len(inputs)).reshape(len(inputs), -1)
+    if loss == "cross_entropy" and not (targets.min() >= 0 and targets.max() <= 1):
+        raise InputError("Cross-entropy takes y in [0, 1]: 0 or 1 for one output, else one-hot.")
+    probes = inputs[:0] if probe is None else checks.examples("probe", probe, inputs.shape[1:])
+    model = Model.of(network, inputs.shape[1:])
+    if model.outputs != targets.shape[1]:
+        raise InputError(f"The network has {model.outputs} outputs and y has {targets.shape[1]}.")
+    return model, Task._make([model.inputs(inputs), targets, model.inputs(probes), None])
+
+
+def runs_of(
+    network: nn.Module, seed: ArrayLike, x: ArrayLike, y: ArrayLike, probe: ArrayLike | None,
+    loss: str,
+) -> Runs:  # fmt: skip
+    """x and y hold a data set for each seed if both begin with the axes (seeds, n)."""
+    checks.choice("loss", loss, get_args(_Loss))
+    seeds = np.ravel(seed)
+    if np.ndim(seed) > 1 or seeds.dtype.kind not in "iu" or ((seeds < 0) | (seeds >= 2**32)).any():
+        raise InputError(
+            f"seed must be a whole number in [0, 2³²), or a list of such; got {seeds}."
+        )
+    seeds, x, y = seeds.astype(np.uint32), checks.numbers("x", x), checks.numbers("y", y)
+    paired = x.ndim >= 3 and x.shape[:2] == y.shape[:2]
+    if paired and len(x) == len(seeds):
+        probes = None if probe is None else checks.numbers("probe", probe)
+        if probes is not None and probes.ndim == x.ndim and len(probes) != len(x):
+            raise InputError(f"probe must hold one set of points, or {len(x)}: one for each seed.")
+        own = list(probes) if probes is not None and probes.ndim == x.ndim else [probes] * len(x)
+        models, tasks = zip(
+            *(_checked(network, *parts, loss) for parts in zip(x, y, own, strict=True)), strict=True
+        )
+        return Runs(models[0], seeds, jax.tree.map(lambda *parts: np.stack(parts), *tasks))
+    try:
+        model, task = _checked(network, x, y, probe, loss)
+    except InputError as error:
+        if paired:
+            error.args = (f"{error} If x holds {len(x)} data sets, give as many seeds.",)
+        raise
+    shared = jax.tree.map(lambda a: np.broadcast_to(a, (len(seeds), *a.shape)), task)
+    return Runs(model, seeds, shared)

@@ -1,0 +1,91 @@
+"""Block Lanczos solver: g(K)y ≈ V g(VᵀKV) Vᵀy on one Krylov basis V for every filter.
+
+Random vectors beside y widen the block. They capture the large eigenvalues in a few passes
+over the Gram matrix, and the passes are what costs.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from repro._core import memory, progress
+from repro._core.types import Floats
+from repro.regression import _accuracy, _gram
+from repro.regression._filters import Filter
+from repro.regression._fit import Expansion
+from repro.regression._problem import Problem
+from repro.regression._solvers._interface import Solver
+
+_TOLERANCE = 1e-9  # on predictions, relative to max |y|
+_LARGEST_STORED_BYTES = 2e9
+_LARGEST_BASIS = 3_000
+_USUAL_BASIS = 250
+# A pass over stored tiles is cheap unless the block is wide; recomputing them is dear anyway.
+_WIDTH_IF_STORED, _WIDTH_IF_RECOMPUTED = 2, 64
+
+
+def _orthonormal(block: Floats, basis: Floats) -> Floats:
+    """Orthonormal columns that extend `basis`. Twice is enough, even where `block` lacks rank."""
+    for _ in range(2):
+        block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
+    return block
+
+
+def _filtered(projection: Floats, y: Floats, filters: Sequence[Filter]) -> Floats:
+    """g(VᵀKV) Vᵀy, with the axes (basis vector, filter, output)."""
+    values, vectors = np.linalg.eigh(projection, "U")
+    gains = np.stack([filter(values) for filter in filters], axis=1)
+    return np.tensordot(vectors, gains[:, :, None] * (vectors.T @ y)[:, None], 1)
+
+
+def _iterate(problem: Problem, filters: Sequence[Filter], budget: int) -> Expansion | None:
+    """The fit, or None if a basis of `budget` vectors does not reach the tolerance."""
+    (n, outputs), scale = problem.y.shape, problem.root_counts
+    strengths = np.array([filter.strength for filter in filters])
+    if np.isinf(strengths).any() or outputs > budget:
+        return None
+    memory.require(f"A Krylov basis for {n:,} points", 8 * n * budget, "Use fewer points.")
+    stored = 4 * n**2 <= min(_LARGEST_STORED_BYTES, memory.available_bytes() / 2)
+    gram, y = _gram.Operator(problem.kernel, problem.x, stored), scale * problem.y
+    width = max(outputs, _WIDTH_IF_STORED if stored else _WIDTH_IF_RECOMPUTED)
+    block = np.hstack([y, np.random.default_rng(0).standard_normal((n, width - outputs))])
+    basis, projection = np.empty((n, budget), order="F"), np.zeros((budget, budget))
+    size = checked_size = 0
+    with progress.bar("Lanczos", None, unit="pass") as bar:
+        while size < budget:
+            new = slice(size, min(size + width, budget))
+            basis[:, new] = _orthonormal(block[:, : budget - size], basis[:, :size])
+            size, block = new.stop, scale * (gram @ (scale * basis[:, new]))
+            known = basis[:, :size]
+            projection[:size, new] = known.T @ block
+            block -= known @ projection[:size, new]
+            bar.update()
+            cut_short = size < n and block.shape[1] < width  # its residual would be incomplete
+            if cut_short or (stored and size < min(1.1 * checked_size, budget)):
+                continue
+            checked_size = size
+            reduced = _filtered(projection[:size, :size], known.T @ y, filters)
+            residual = np.tensordot(np.linalg.qr(block, "r"), reduced[new], 1)
+            # A residual r costs at most ‖r‖·√strength in the RKHS norm, which bounds predictions.
+            reach = np.sqrt(strengths * gram.largest_entry)[:, None]
+            bound = reach * np.linalg.norm(residual, axis=0)
+            if size == n or (bound <= _TOLERANCE * np.abs(problem.y).max(0)).all():
+                coefficients = scale[:, None] * np.tensordot(known, reduced, 1)
+                error = _accuracy.rounding_error(problem, gram.largest_entry, coefficients)
+                if error > _TOLERANCE and size == n:
+                    return None  # the dense solver knows which directions to drop
+                _accuracy.warn_if_inaccurate(error)
+                return Expansion(problem, coefficients)
+    return None
+
+
+class Lanczos(Solver):
+    def cost(self, problem: Problem, filters: Sequence[Filter]) -> float:
+        return _USUAL_BASIS if all(filter.strength < math.inf for filter in filters) else math.inf
+
+    def solve(self, problem: Problem, filters: Sequence[Filter], budget: float) -> Expansion | None:
+        return _iterate(problem, filters, int(min(budget, _LARGEST_BASIS, len(problem.x))))
+
+
+SOLVER = Lanczos()

@@ -1,0 +1,1 @@
+"""Many runs of one figure, as processes here or on Slurm."""

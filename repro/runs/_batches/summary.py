@@ -1,0 +1,91 @@
+"""A sweep's claims as one tidy table, and as a picture with bands over the seeds."""
+
+import csv
+import io
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from repro.runs import _drawing, _statistics, _style
+from repro.runs._result import Result
+from repro.runs._storage import store
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+Row = dict[str, Any]  # its columns differ in type
+
+
+def rows(settings: Row, result: Result | None, run: str) -> list[Row]:
+    """A row for each measured number; `index` counts the numbers of one claim."""
+
+    def row(
+        claim: str, expected: str, index: int | None, measured: float | None, status: str
+    ) -> Row:
+        outcome = {"claim": claim, "expected": expected, "index": index, "measured": measured}
+        return settings | outcome | {"status": status, "run": run}
+
+    if result is None:
+        return [row("", "", None, None, "error")]
+    return [
+        row(claim.name, claim.expected, index, value, claim.status)
+        for claim in result.claims()
+        for index, value in enumerate(
+            claim.measured if isinstance(claim.measured, list) else [claim.measured]
+        )
+    ]
+
+
+def _draw(axis: "Axes", measured: list[Row], fields: list[str]) -> None:
+    """The measured number against the first field; a line for each value of everything else."""
+    across, others = (fields[0], [*fields[1:], "index"]) if fields else ("index", [])
+    others = [field for field in others if len({row[field] for row in measured}) > 1]
+    places = list(dict.fromkeys(row[across] for row in measured))
+    lines: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row in measured:
+        label = ", ".join(f"{field} {row[field]}" for field in others)
+        lines[label][places.index(row[across])].append(row["measured"])
+    for label, points in lines.items():
+        x = sorted(points)
+        mean, error = np.transpose([_statistics.mean_and_error(points[place]) for place in x])
+        (line,) = axis.plot(x, mean, "o-", label=label)
+        axis.fill_between(x, mean - error, mean + error, color=line.get_color(), alpha=0.2, lw=0)
+        for place in x:
+            axis.plot(
+                [place] * len(points[place]), points[place], "_", color=line.get_color(), alpha=0.6
+            )
+    axis.set_xticks(range(len(places)), [str(place) for place in places])
+    axis.set(xlabel=across, title=textwrap.fill(measured[0]["claim"], 52))
+    axis.set_ylabel(textwrap.fill(measured[0]["expected"], 40), fontsize=8)
+    if others:
+        axis.legend(fontsize=7)
+
+
+def save(table: list[Row], fields: list[str], target: Path) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(table[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(table)
+    with store.replacing(target) as file:
+        file.write(text.getvalue().encode())
+
+    by_claim = defaultdict(list)
+    for row in table:
+        if row["measured"] is not None:
+            by_claim[row["claim"]].append(row)
+    columns = min(3, max(1, len(by_claim)))
+    with _style.style():
+        figure, axes = _drawing.panels(
+            max(1, -(-len(by_claim) // columns)), columns, (3.9, 3), squeeze=False
+        )
+        for axis, measured in zip(axes.flat, by_claim.values(), strict=False):
+            _draw(axis, measured, fields)
+        for axis in axes.flat[len(by_claim) :]:
+            axis.remove()
+        figure.supxlabel("Means over the seeds, their 95% bands, and each run.", fontsize=8)
+    with store.replacing(target.with_suffix(".png")) as file:
+        figure.savefig(file, format="png")

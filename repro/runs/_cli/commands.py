@@ -1,0 +1,163 @@
+"""The commands of `python -m repro`."""
+
+import sys
+from pathlib import Path
+from typing import get_args
+
+import tyro
+
+from repro._core import checks
+from repro.errors import DataError, InputError, ReproError
+from repro.runs import _registry
+from repro.runs._batches import sweep
+from repro.runs._claims import Status, markdown_table
+from repro.runs._cli.common import FLAGS, Device, Options, log, prepare_jax, run_one, short_messages
+from repro.runs._config import Preset
+from repro.runs._storage import execute, gallery, store
+
+Names = tyro.conf.Positional[tuple[str, ...]]
+
+
+def _list() -> None:
+    """Name every figure."""
+    # One write, so that `list | head` does not meet a closed pipe.
+    sys.stdout.write("".join(f"{name:<21}{_registry.title(name)}\n" for name in _registry.names()))
+
+
+def _run(names: Names, options: Options, seed: int | None = None, data: Path | None = None) -> None:
+    """Compute, draw and store figures.
+
+    Args:
+        names: Figures, or `all`.
+        seed: Seed in place of the preset's.
+        data: CIFAR-10 archive or its unpacked folder, for the figure that needs it.
+    """
+    chosen, not_run = _registry.expand(names), {}
+    prepare_jax(options.device)
+    for name in chosen:
+        given = {"seed": seed, "data": data}
+        config = _registry.module(name).Config
+        changes = {k: v for k, v in given.items() if v is not None and hasattr(config, k)}
+        try:
+            run_one(name, options, changes)
+        except ReproError as error:
+            if len(chosen) == 1:
+                raise
+            not_run[name] = error
+    for name, reason in not_run.items():
+        log.error("%s was not run: %s", name, reason)
+    # `all` means all that can run here, so absent data is reported but is no failure.
+    if any("all" not in names or not isinstance(e, DataError) for e in not_run.values()):
+        sys.exit(1)
+
+
+def _stored_names(names: tuple[str, ...], out: Path) -> list[str]:
+    chosen = _registry.expand(names)
+    if "all" not in names:
+        return chosen
+    stored = [n for n in chosen if any(store.path(out, n, s).exists() for s in (".npz", ".json"))]
+    if not stored:
+        raise DataError(f"{out} holds no results. Make some with `python -m repro run all`.")
+    if absent := [name for name in chosen if name not in stored]:
+        log.info("Not run yet: %s.", ", ".join(absent))
+    return stored
+
+
+def _plot(names: Names, out: Path = Path("figures")) -> None:
+    """Redraw figures from their stored arrays.
+
+    Args:
+        names: Figures, or `all`.
+        out: Folder of the results.
+    """
+    for name in _stored_names(names, out):
+        store.save_views(store.load(name, out), out)
+        log.info("Drew %s.", store.path(out, name, ".png"))
+
+
+def _verify(names: Names = ("all",), out: Path = Path("figures")) -> None:
+    """Recompute the claims from the stored arrays; exit with 1 if one fails.
+
+    Args:
+        names: Figures, or `all`.
+        out: Folder of the results.
+    """
+    statuses: list[str] = []
+    for name in _stored_names(names, out):
+        claims = store.load(name, out).claims()
+        statuses += [claim.status for claim in claims]
+        print(f"{name}\n\n{markdown_table(claims)}\n")
+    print(", ".join(f"{s}: {statuses.count(s)}" for s in get_args(Status)))
+    if "fails" in statuses:
+        sys.exit(1)
+
+
+def _write_gallery(out: Path = Path("figures")) -> None:
+    """Write OUT/README.md: every stored picture with its command and its claims.
+
+    Args:
+        out: Folder of the results.
+    """
+    text = gallery.page(_stored_names(("all",), out), out)
+    with store.replacing(out / "README.md") as file:
+        file.write(text.encode())
+
+
+def _pairs(flag: str, words: tuple[str, ...]) -> dict[str, str]:
+    pairs = {key.replace("-", "_"): value for key, _, value in (w.partition("=") for w in words)}
+    if len(pairs) < len(words) or not all(pairs.values()):
+        raise InputError(f"{flag} takes NAME=VALUE, each name once; got {' '.join(words)}.")
+    return pairs
+
+
+def _run_sweep(
+    name: tyro.conf.Positional[str],
+    grid: tuple[str, ...] = (),
+    seeds: tuple[int, ...] = (0,),
+    preset: Preset = "laptop",
+    out: Path = Path("sweeps"),
+    device: Device = "auto",
+    workers: int | None = None,
+    slurm: tuple[str, ...] | None = None,
+) -> None:
+    """Run a figure over a grid of settings and seeds; exit with 1 if a run fails.
+
+    Args:
+        name: The figure.
+        grid: FIELD=A,B,… for each field to vary. Colons join a list: widths=10:100,20:200.
+        seeds: Seeds for each point of the grid.
+        preset: Where all other settings come from.
+        out: Folder of the runs and the table. Finished runs in it are reused.
+        device: Where to compute.
+        workers: Runs at once. By default, one for each core, or one on an accelerator.
+        slurm: Submit a job array, with these sbatch options: partition=gpu time=120.
+    """
+    base, axes = execute.preset_config(name, preset, {}), {}
+    for field, text in _pairs("--grid", grid).items():
+        checks.choice("A field of --grid", field, vars(base))
+        flags = ([f"--{field}", *value.split(":")] for value in text.split(","))
+        axes[field] = [getattr(tyro.cli(type(base), args=a, default=base), field) for a in flags]
+    prepare_jax(device, check=False)  # the device is the workers'
+    options = None if slurm is None else _pairs("--slurm", slurm)
+    done = sweep.sweep(name, axes, seeds, preset, out, workers=workers, slurm=options)
+    for folder, error in done.failures.items():
+        log.error("%s failed: %s", folder, error)
+    if done.failures:
+        sys.exit(1)
+
+
+def _commands() -> None:
+    with short_messages():
+        tyro.extras.subcommand_cli_from_dict(
+            {
+                "list": _list,
+                "run": _run,
+                "plot": _plot,
+                "verify": _verify,
+                "gallery": _write_gallery,
+                "sweep": _run_sweep,
+            },
+            prog="python -m repro",
+            description="Reproduce the figures of Lai et al. and Haas et al.",
+            config=FLAGS,
+        )

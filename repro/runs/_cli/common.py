@@ -1,0 +1,78 @@
+"""What both command lines share: the options of a run, short errors, and the device."""
+
+import dataclasses
+import logging
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import tyro
+
+from repro.errors import InputError, ReproError
+from repro.runs._claims import markdown_table
+from repro.runs._config import Preset
+from repro.runs._storage import execute
+
+log = logging.getLogger("repro")
+Device = Literal["auto", "cpu", "gpu", "tpu"]
+# The host stays available: float64 solvers run there.
+PLATFORMS = {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}
+FLAGS = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Options of a run."""
+
+    preset: Preset = "laptop"
+    """paper: the paper's settings. laptop: the same or reduced, in minutes. smoke: seconds."""
+    out: Path = Path("figures")
+    """Folder of the results."""
+    device: Device = "auto"
+    """Where to compute."""
+    force: bool = False
+    """Replace a stored result even if it came from a larger preset."""
+
+
+@contextmanager
+def short_messages() -> Iterator[None]:
+    if not log.handlers:
+        log.addHandler(logging.StreamHandler())
+        log.setLevel(logging.INFO)
+        log.propagate = False
+    try:
+        yield
+    except (ReproError, OSError) as error:
+        log.error("error: %s", error)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        log.error("Interrupted. Finished work is kept.")
+        sys.exit(130)
+
+
+def prepare_jax(device: Device, check: bool = True) -> None:
+    """Choose the device and keep compiled code, through variables that workers inherit."""
+    import pooch
+
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(pooch.os_cache("repro") / "compiled"))
+    if device != "auto":
+        os.environ["JAX_PLATFORMS"] = PLATFORMS[device]
+    if device != "auto" and check:
+        import jax
+
+        try:
+            jax.devices(device)
+        except RuntimeError:
+            extra = "cuda" if device == "gpu" else "tpu"
+            raise InputError(
+                f"JAX finds no {device}. Install with `pip install '.[{extra}]'` on a machine "
+                "that has one, or leave out --device."
+            ) from None
+
+
+def run_one(name: str, options: Options, changes: Mapping[str, object]) -> None:
+    result = execute.run(name, options.preset, options.out, force=options.force, **changes)
+    print(f"\n{name}\n\n{markdown_table(result.claims())}\n", flush=True)

@@ -1,0 +1,35 @@
+"""The latest state of a long run, kept through Orbax."""
+
+from pathlib import Path
+
+import orbax.checkpoint as ocp
+
+from repro._core.types import PyTree
+
+
+class Checkpoints:
+    """Saves a pytree of fixed shapes step by step, and keeps the latest.
+
+    Args:
+        folder: Where to keep it. With None, nothing is kept.
+
+    Example:
+        >>> Checkpoints(None).restore({"weights": 0.0})
+        (0, {'weights': 0.0})
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        )
+        self._manager = folder and ocp.CheckpointManager(folder.absolute(), options=options)
+
+    def restore(self, fresh: PyTree) -> tuple[int, PyTree]:
+        """The last saved step and its state, or 0 and `fresh`."""
+        if not self._manager or (step := self._manager.latest_step()) is None:
+            return 0, fresh
+        return step, self._manager.restore(step, args=ocp.args.StandardRestore(fresh))
+
+    def save(self, step: int, state: PyTree) -> None:
+        if self._manager:
+            self._manager.save(step, args=ocp.args.StandardSave(state))
