@@ -98,7 +98,7 @@ class _WideNetwork(BaseEstimator):
         if self._loss == "squared":
             limit._function = regression.gradient_flow(kernel, *self._data, self.t_)
         else:
-            limit._function = cross_entropy_flow(kernel, *self._data, self.t_)
+            limit._function = cross_entropy_flow(kernel, *self._data, self.t_)  # type: ignore[assignment]
         del limit.history_
         return limit
 

@@ -1,8 +1,8 @@
 """Any linen module, as the training loop sees it."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import TypeAlias
 
@@ -38,7 +38,8 @@ def _cast(variables: Variables, dtype: str | type) -> Variables:
 class Model:
     """A module, and what a trial call has shown of it. Sizes count numbers."""
 
-    network: nn.Module
+    network: nn.Module = field(compare=False)
+    identity: Hashable  # what compiled code is filed under
     input_shape: tuple[int, ...]
     takes_integers: bool = False
     outputs: int = 0
@@ -49,26 +50,17 @@ class Model:
     is_stepwise: bool = False
 
     @staticmethod
-    @lru_cache(256)
     def of(network: nn.Module, input_shape: tuple[int, ...]) -> "Model":
-        """Inputs are floats, unless the module refuses them and takes integers, as `nn.Embed`."""
         if not isinstance(network, nn.Module):
             raise InputError(
                 f"network must be a flax.linen module; got {type(network).__name__}. Wrap an NNX "
                 "module with flax.nnx.bridge.to_linen."
             )
-        failures = []
-        for takes_integers in (False, True):
-            try:
-                return Model(network, input_shape, takes_integers)._after_trial()
-            except InputError:
-                raise
-            except (TypeError, ValueError, IndexError, FlaxError) as error:
-                failures.append(error)
-        raise InputError(
-            f"{type(network).__name__} cannot be called on examples of shape {input_shape}: "
-            f"{failures[0]} Reshape x, whose first axis must run over the examples."
-        ) from failures[0]
+        try:
+            hash(network)
+        except TypeError:  # a field is a list or an array
+            return _tried(Model(network, id(network), input_shape))
+        return _tried(Model(network, network, input_shape))
 
     def _after_trial(self) -> "Model":
         key = jax.eval_shape(jax.random.key, 0)
@@ -106,7 +98,8 @@ class Model:
         """What `network.init` draws from this seed, on one example."""
         x = self._zeros(1) if example is None else example
         arguments = modes.training_arguments(self.network)
-        drawn = self.network.init(jax.random.key(seed), x, **arguments)  # type: ignore[arg-type]
+        streams = dict.fromkeys(("params", "dropout"), jax.random.key(seed))
+        drawn = self.network.init(streams, x, **arguments)  # type: ignore[arg-type]
         return _cast(unfreeze(drawn), float)  # type: ignore[arg-type]
 
     def checked(self, variables: Mapping[str, PyTree], dtype: str) -> Variables:
@@ -188,3 +181,20 @@ class Model:
             lambda a: jnp.ones_like(a) if _is_float(a) else np.zeros(a.shape, jax.float0), others
         )
         return variables | jax.tree.map(limit, others, *jax.jvp(update, (others,), (ones,)))
+
+
+@lru_cache(256)
+def _tried(model: Model) -> Model:
+    """Inputs are floats, unless the module refuses them and takes integers, as `nn.Embed` does."""
+    failures = []
+    for takes_integers in (False, True):
+        try:
+            return replace(model, takes_integers=takes_integers)._after_trial()
+        except InputError:
+            raise
+        except (TypeError, ValueError, IndexError, FlaxError) as error:
+            failures.append(error)
+    raise InputError(
+        f"{type(model.network).__name__} cannot be called on examples of shape "
+        f"{model.input_shape}: {failures[0]} Reshape x, whose first axis runs over the examples."
+    ) from failures[0]

@@ -1,4 +1,4 @@
-"""`train_flow` and `train_sgd`: each checks its arguments and gives the loop a method and a plan."""
+"""`train_flow` and `train_sgd` check their arguments, and give the loop a method and a plan."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
