@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -81,3 +82,23 @@ def write_cifar(tmp_path):
         return folder, records
 
     return write
+
+
+@pytest.fixture
+def repro(monkeypatch, capsys, tmp_path):
+    """`python -m repro …` in this process. Returns the exit status and all that was printed."""
+    from repro import runs
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["repro", *map(str, arguments)])
+        monkeypatch.setattr(logging.getLogger("repro"), "handlers", [])
+        try:
+            runs._commands()
+            status = 0
+        except SystemExit as exit:
+            status = exit.code
+        return status, "".join(capsys.readouterr())
+
+    return run

@@ -2,6 +2,7 @@ import functools
 import http.server
 import shutil
 import threading
+import types
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ def cifar(write_cifar, monkeypatch, tmp_path):
         monkeypatch.setattr(_cifar, "_MD5", pooch.file_hash(str(archive), "md5"))
         monkeypatch.setattr(_cifar, "_RECORDS_PER_FILE", 10)
         monkeypatch.setattr(_cifar, "_cache", lambda: tmp_path / "cache")
+        monkeypatch.setattr("pooch.core.time", types.SimpleNamespace(sleep=lambda _: None))
         yield folder, archive, records
         server.shutdown()
 
@@ -48,6 +50,16 @@ def test_the_download_is_checked_and_cached(cifar):
     cifar[1].unlink()
     assert first.official
     assert data.load_cifar10().fingerprint == first.fingerprint
+
+
+def test_a_dropped_connection_is_tried_again(cifar, monkeypatch):
+    handler, drops = http.server.SimpleHTTPRequestHandler, [True, True]
+
+    def send(self, source, output, copyfile=handler.copyfile):
+        output.write(source.read(99)) if drops and drops.pop() else copyfile(self, source, output)
+
+    monkeypatch.setattr(handler, "copyfile", send)
+    assert (data.load_cifar10().official, drops) == (True, [])
 
 
 @pytest.mark.parametrize(

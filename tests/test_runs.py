@@ -18,24 +18,6 @@ from repro.runs._storage import store
 COMMITTED = Path(__file__).parents[1] / "figures"
 
 
-@pytest.fixture
-def repro(monkeypatch, capsys, tmp_path):
-    """`python -m repro …` in this process. Returns the exit status and all that was printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["repro", *map(str, arguments)])
-        monkeypatch.setattr(logging.getLogger("repro"), "handlers", [])
-        try:
-            runs._commands()
-            status = 0
-        except SystemExit as exit:
-            status = exit.code
-        return status, "".join(capsys.readouterr())
-
-    return run
-
-
 def test_help_and_list_load_no_heavy_library(python):
     for arguments, shown in (
         (["repro", "list"], "lai.fig1 "),

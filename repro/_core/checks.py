@@ -1,5 +1,6 @@
 """Argument checks shared by the library."""
 
+import datetime
 from collections.abc import Collection
 from numbers import Integral
 
@@ -9,14 +10,44 @@ from numpy.typing import ArrayLike
 from repro._core.types import Floats
 from repro.errors import InputError
 
+_TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
+
+
+def castable(name: str, value: object) -> None:
+    """Refuse what NumPy would turn into floats that no longer mean the same."""
+    if hasattr(value, "columns") and hasattr(value, "items"):  # a table has a type per column
+        for label, column in value.items():
+            castable(f"The column {label!r} of {name}", column)
+        return
+    if np.ma.is_masked(value):
+        raise InputError(f"{name} has masked entries. Remove them, or fill them in.")
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError):  # the cast itself will say what is wrong
+        return
+    kind = array.dtype.kind
+    if kind in "mM" or (kind == "O" and any(isinstance(item, _TIMES) for item in array.flat)):
+        raise InputError(
+            f"{name} holds dates or durations, whose numbers depend on their unit. Convert them "
+            "with a fixed origin and unit, as in (dates - origin) / np.timedelta64(1, 'D')."
+        )
+    if kind in "iu" and array.size and max(int(array.max()), -int(array.min())) > 2**53:
+        distinct = np.unique(array)
+        if len(np.unique(distinct.astype(np.float64))) < len(distinct):
+            raise InputError(
+                f"{name} holds whole numbers so large that floats cannot tell them apart. "
+                "Subtract a fixed offset from them."
+            )
+
 
 def numbers(name: str, value: object) -> Floats:
     """`value` as a float64 array."""
+    castable(name, value)
     try:
         if np.iscomplexobj(np.asarray(value)):
             raise TypeError("it is complex")
         return np.asarray(value, dtype=np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must hold real numbers: {error}") from None
 
 

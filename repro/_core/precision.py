@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from repro._core import checks
 from repro._core.types import PyTree
 
 if TYPE_CHECKING:
@@ -34,9 +35,14 @@ def training(dtype: str = "float32") -> Iterator[None]:
         yield
 
 
+def widened(dtype: np.dtype) -> np.dtype:
+    return dtype if dtype.itemsize >= 4 else np.dtype(np.float32)
+
+
 def follow_dtype(function: Callable[..., "Array"], node: PyTree, *arrays: "ArrayLike") -> "Array":
     """`function(node, *arrays)` in the arrays' floating type, to which `node`'s numbers are cast.
 
+    Types narrower than float32 are widened to it, since a sum of squares would overflow them.
     Outside `jax.enable_x64`, JAX would round NumPy's float64 down. Here NumPy arrays and lists
     keep it, and get a NumPy array back.
     """
@@ -46,10 +52,13 @@ def follow_dtype(function: Callable[..., "Array"], node: PyTree, *arrays: "Array
     from repro._core.pytree import is_traced
 
     def call() -> "Array":
-        dtype = jnp.result_type(*given, float)
+        dtype = widened(jnp.result_type(*given, float))
         cast_node, cast_arrays = jax.tree.map(lambda a: jnp.asarray(a, dtype), (node, given))
         return function(cast_node, *cast_arrays)
 
+    for array in arrays:
+        if not isinstance(array, jax.Array):
+            checks.castable("x", array)
     from_jax = is_traced(node) or any(isinstance(a, jax.Array) for a in arrays)
     given = tuple(a if isinstance(a, jax.Array) else np.asarray(a) for a in arrays)
     narrow = all(a.dtype.kind not in "iub" and a.dtype.itemsize < 8 for a in given)

@@ -17,6 +17,7 @@ _URL = f"https://www.cs.toronto.edu/~kriz/{_ARCHIVE}"
 _MD5 = "c32a1d4ab5d03f1284b67883e8d87530"  # as published beside the archive
 _FOLDER = "cifar-10-batches-bin"
 _FILES = (*(f"data_batch_{index}.bin" for index in range(1, 6)), "test_batch.bin")
+_RETRIES = 3
 _RECORDS_PER_FILE = 10_000
 _RECORD_BYTES = 1 + 3 * 32 * 32
 
@@ -49,8 +50,9 @@ def _error(cause: str) -> DataError:
 
 def _download() -> Path:
     downloader = pooch.HTTPDownloader(progressbar=True, timeout=20)
+    files = pooch.Pooch(_cache(), "", {_ARCHIVE: f"md5:{_MD5}"}, {_ARCHIVE: _URL}, _RETRIES)
     try:
-        return Path(pooch.retrieve(_URL, f"md5:{_MD5}", _ARCHIVE, _cache(), downloader=downloader))
+        return Path(files.fetch(_ARCHIVE, downloader=downloader))
     except ValueError:
         raise _error("The download of CIFAR-10 has the wrong checksum.") from None
     except OSError as error:

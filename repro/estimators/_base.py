@@ -21,12 +21,17 @@ RandomState: TypeAlias = int | np.random.RandomState | None
 
 def new_rows(estimator: BaseEstimator, X: ArrayLike) -> Floats:
     check_is_fitted(estimator)
+    checks.castable("X", X)
     return validate_data(estimator, X, dtype=np.float64, reset=False)
 
 
 def regression_data(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    """Checked copies, which later changes to the caller's arrays leave alone."""
+    checks.castable("X", X)
+    checks.castable("y", y)
     X, y = validate_data(estimator, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
-    return checks.sample(X, y)
+    inputs, targets = checks.sample(X, y)
+    return inputs.copy(), targets.copy()
 
 
 def require_rows_to_choose(name: str, rows: int) -> None:

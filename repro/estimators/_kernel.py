@@ -1,14 +1,19 @@
 """Kernel flow, ridge regression and interpolation."""
 
+import warnings
 from collections.abc import Callable
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch
 
 from repro import regression
 from repro._core import checks
 from repro._core.types import Floats
+from repro._core.warn import warn
+from repro.errors import RepeatedInputWarning
 from repro.estimators._base import (
     KernelEstimator,
     RandomState,
@@ -16,6 +21,7 @@ from repro.estimators._base import (
     new_rows,
     require_rows_to_choose,
 )
+from repro.estimators._copies import originals
 from repro.kernels import Kernel, ReluNTK
 
 DEFAULT_KERNEL = ReluNTK()
@@ -30,20 +36,44 @@ class PathEstimator(KernelEstimator):
     random_state: RandomState
 
     def _choose(
-        self, name: str, X: Floats, y: Floats, candidates: ArrayLike | None = None
-    ) -> tuple[Bunch, regression.Fit]:
-        """The path of parameter `name`, which is "t" or a ridge, and the fit at its best value."""
+        self, name: str, X: Floats, y: Floats, candidates: ArrayLike | None = None,
+        weight: float = 1.0,
+    ) -> tuple[Bunch, float, regression.Fit | None]:  # fmt: skip
+        """The path of parameter `name`, which is "t" or a ridge; its best value; perhaps its fit.
+
+        Copies of rows are left out of the judging. They add weight, so the ridge grows with them.
+        `weight` is that of the average row in the final fit.
+        """
         method, split = getattr(self, name), None
         checks.choice(f"{name}, if not a number,", method, ("auto", "gcv", "validation"))
         require_rows_to_choose(name, len(X))
         if candidates is not None:
-            candidates = checks.positive("candidates", candidates).ravel()
+            candidates = checks.positive("candidates", candidates).flatten()
             checks.count("The number of candidates", len(candidates))
-        if method == "validation" or (method == "auto" and len(X) > _GCV_UP_TO):
-            split = hold_out(len(X), self.validation_fraction, self.random_state)
-        parameter = "t" if name == "t" else "alpha"
-        path = regression._choose(parameter, self.kernel, X, y, candidates, split, self.solver)
-        return Bunch(**{name: path.values, "error": path.errors}), path.fit
+        rows = originals(X, y)
+        if method == "validation" or (method == "auto" and len(rows) > _GCV_UP_TO):
+            split = hold_out(len(rows), self.validation_fraction, self.random_state)
+        parameter, factor = ("t", 1.0) if name == "t" else ("alpha", weight * len(X) / len(rows))
+        given = None if candidates is None else candidates / factor
+        path = regression._choose(
+            parameter, self.kernel, X[rows], y[rows], given, split, self.solver
+        )
+        values = factor * path.values if candidates is None else candidates
+        best, judged = float(values[path.best]), path.errors < np.inf
+        if not judged.any():
+            warn(
+                f"Every candidate for {name} nearly interpolates, where GCV cannot judge, so the "
+                f'mildest was taken. Add milder candidates, or use {name}="validation".',
+                ConvergenceWarning,
+            )
+        elif path.is_cut_short:
+            warn(
+                f"The best {name}, {best:.3g}, is at the end of the candidates, and the error "
+                "still falls steeply there. Try values beyond it.",
+                ConvergenceWarning,
+            )
+        fit = path.fit if len(rows) == len(X) else None
+        return Bunch(**{name: values, "error": path.errors, "judged": judged}), best, fit
 
     def _fit_at(
         self,
@@ -55,10 +85,13 @@ class PathEstimator(KernelEstimator):
     ) -> float:
         self._data, value = self._training_data(X, y), getattr(self, name)
         if isinstance(value, str):
-            self.path_, self.fit_ = self._choose(name, *self._data, candidates)
-            return float(self.path_[name][self.path_.error.argmin()])
-        value = checks.one_number(name, value)
-        self.path_, self.fit_ = None, method(self.kernel, *self._data, value, solver=self.solver)
+            self.path_, value, fit = self._choose(name, *self._data, candidates)
+        else:
+            self.path_, value, fit = None, checks.one_number(name, value), None
+        with warnings.catch_warnings():
+            if self.path_:  # a chosen fit stops short of the data, so replicates are no surprise
+                warnings.simplefilter("ignore", RepeatedInputWarning)
+            self.fit_ = fit or method(self.kernel, *self._data, value, solver=self.solver)
         return value
 
     def _predict_along(
@@ -71,7 +104,7 @@ class PathEstimator(KernelEstimator):
         rows = new_rows(self, X)
         if values is None:
             values = self.path_[name] if self.path_ else [getattr(self, f"{name}_")]
-        return method(self.kernel, *self._data, values, solver=self.solver)(rows)
+        return method(self.fit_._problem.kernel, *self._data, values, solver=self.solver)(rows)
 
 
 class KernelFlowRegressor(PathEstimator):
@@ -90,7 +123,8 @@ class KernelFlowRegressor(PathEstimator):
         t_: The time.
         fit_: The `regression.Fit`.
         path_: If t was chosen, `path_.t` and `path_.error` hold the candidates and their estimated
-            mean squared errors.
+            mean squared errors. GCV cannot judge a time at which the fit nearly interpolates:
+            there `path_.judged` is False and the error is infinite.
 
     Example:
         >>> KernelFlowRegressor(t=float("inf")).fit([[0], [1]], [1, 3]).predict([[1]]).round(9)
@@ -133,8 +167,8 @@ class KernelRidgeRegressor(PathEstimator):
     Attributes:
         alpha_: The ridge.
         fit_: The `regression.Fit`.
-        path_: If alpha was chosen, `path_.alpha` and `path_.error` hold the candidates and their
-            estimated mean squared errors.
+        path_: If alpha was chosen, `path_.alpha`, `path_.error` and `path_.judged` are as for the t
+            of `KernelFlowRegressor`.
 
     Example:
         >>> KernelRidgeRegressor(alpha=1.0).fit([[0]], [4]).predict([[0]]).round(9)  # K(0, 0) = 3

@@ -29,11 +29,13 @@ from repro.estimators._base import (
     regression_data,
     require_rows_to_choose,
 )
+from repro.estimators._copies import originals
 from repro.estimators._limit import cross_entropy_flow
 from repro.kernels import _ScalingName
 from repro.networks import _Loss
 
 _NAMED_ACTIVATIONS = ("relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "sigmoid", "tanh")
+_LARGE_FEATURES = 5  # their root mean square; the work of flow grows in proportion to it
 
 
 class _WideNetwork(BaseEstimator):
@@ -55,23 +57,32 @@ class _WideNetwork(BaseEstimator):
             activation = getattr(jax.nn, activation)
         return networks.MirroredNetwork(self.width, outputs, activation, self.scaling)  # type: ignore[arg-type]
 
-    def _test_error(self, outputs: Floats, targets: Floats) -> Floats:
+    def _held_out_curves(self, outputs: Floats, targets: Floats) -> dict[str, Floats]:
+        """The curves of `path_`. The last one decides when to stop."""
         raise NotImplementedError
 
     def _train(self, X: Floats, targets: Floats, loss: _Loss, rules: tuple[str, ...]) -> None:
         if self.stop is not None:
             checks.choice("stop, if not None,", self.stop, rules)
         network, t = self._network(targets.shape[1]), checks.one_number("t", self.t)
+        if (size := np.sqrt(np.mean(X**2))) > _LARGE_FEATURES:
+            warn(
+                f"The features have a root mean square of {size:.3g}, so training will be slow and "
+                "the fit poor. Standardise them first, for example with StandardScaler."
+            )
         seed = int(check_random_state(self.random_state).randint(2**31))
         train = partial(networks.train_flow, network, loss=loss, seed=seed)
         reached: float | None = t
         self.path_ = None
         if self.stop == "t_opt":
             require_rows_to_choose('With stop="t_opt", t', len(X))
-            kept, held = hold_out(len(X), self.validation_fraction, self.random_state)
+            rows = originals(X, targets)
+            split = hold_out(len(rows), self.validation_fraction, self.random_state)
+            kept, held = (rows[part] for part in split)
             trial = train(X[kept], targets[kept], t, probe=X[held])
-            self.path_ = Bunch(t=trial.times, error=self._test_error(trial.probe, targets[held]))
-            reached = networks.t_opt(self.path_.t, self.path_.error)
+            curves = self._held_out_curves(trial.probe, targets[held])
+            self.path_ = Bunch(t=trial.times, **curves)
+            reached = networks.t_opt(trial.times, [*curves.values()][-1])
             t = t if reached is None else reached
         self.history_ = history = train(
             X, targets, t, until_loss=0.01 if self.stop == "t_loss" else None,
@@ -146,8 +157,8 @@ class WideNetworkRegressor(MultiOutputMixin, RegressorMixin, _WideNetwork):
         self.stop, self.t = stop, t
         self.validation_fraction, self.random_state = validation_fraction, random_state
 
-    def _test_error(self, outputs: Floats, targets: Floats) -> Floats:
-        return self.scale_**2 * ((outputs - targets) ** 2).sum(2).mean(1)
+    def _held_out_curves(self, outputs: Floats, targets: Floats) -> dict[str, Floats]:
+        return {"error": self.scale_**2 * ((outputs - targets) ** 2).sum(2).mean(1)}
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         X, y = regression_data(self, X, y)
@@ -167,7 +178,8 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         width: The number of neurons.
         activation: Any JAX function, or a name such as "relu" or "tanh".
         stop: As in `WideNetworkRegressor`, or "t_label", which ends when all training labels are
-            right. "t_opt" goes by the held-out share of errors.
+            right. "t_opt" goes by the held-out log loss, or under squared loss by the share of
+            errors.
         t: The time at which training ends at the latest.
         loss: "cross_entropy", which gives probabilities, or "squared".
         scaling: As in `MirroredNetwork`.
@@ -178,7 +190,8 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         history_: The `networks.History`.
         t_: The time trained for.
         stopping_time_: The time that `stop` gave, or None if it was not reached.
-        path_: For "t_opt", `path_.t` and `path_.error` are the held-out curve.
+        path_: For "t_opt", `path_.t` and `path_.error` are the held-out share of errors over time.
+            Under cross-entropy there is `path_.log_loss` too.
 
     Example:
         >>> model = WideNetworkClassifier(64, stop=None, t=5.0).fit([[-1], [1]], ["low", "high"])
@@ -202,18 +215,25 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         self.stop, self.t, self.loss = stop, t, loss
         self.validation_fraction, self.random_state = validation_fraction, random_state
 
-    def _test_error(self, outputs: Floats, targets: Floats) -> Floats:
+    def _held_out_curves(self, outputs: Floats, targets: Floats) -> dict[str, Floats]:
         errors = (outputs.argmax(2) != targets.argmax(1)).mean(1)
-        return np.r_[1, errors[1:]]  # at the start all outputs are 0, which names no class
+        curves = {
+            "error": np.r_[1, errors[1:]]
+        }  # at the start all outputs are 0, and name no class
+        if self.loss == "cross_entropy":
+            # The first steps often get the classes right, long before the probabilities are.
+            curves["log_loss"] = -(targets * scipy.special.log_softmax(outputs, 2)).sum(2).mean(1)
+        return curves
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        checks.castable("X", X)
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("y holds only one class; a classifier needs two or more.")
         one_hot = np.eye(len(self.classes_))[labels]
-        self._train(np.asarray(X), one_hot, self.loss, ("t_opt", "t_label", "t_loss"))
+        self._train(np.array(X), one_hot, self.loss, ("t_opt", "t_label", "t_loss"))
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:

@@ -63,8 +63,11 @@ class SpikySmoothRegressor(PathEstimator):
         gamma = (
             _narrow_bandwidth(X) if self.gamma == "auto" else checks.one_number("gamma", self.gamma)
         )
-        path = self._choose("rho", X, y)[0] if isinstance(self.rho, str) else None
-        rho = float(path.rho[path.error.argmin()]) if path else checks.one_number("rho", self.rho)
+        if isinstance(self.rho, str):
+            # Equal rows share one spike, and so count once in all.
+            path, rho, _ = self._choose("rho", X, y, weight=len(np.unique(X, axis=0)) / len(X))
+        else:
+            path, rho = None, checks.one_number("rho", self.rho)
         kernel = kernels.SpikySmooth(self.kernel, kernels.Laplace(gamma), rho)
         self.fit_ = regression.interpolate(kernel, X, y, solver=self.solver)
         self.rho_, self.gamma_, self.path_ = rho, gamma, path

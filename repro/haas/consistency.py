@@ -97,7 +97,9 @@ def _spike_norm(heights: Floats, n: int, d: int) -> float:
     return math.sqrt(constant / _gamma(n, d) * (heights**2).sum())
 
 
-def _measure(config: Config, d: int, n: int, draw: int, name: str) -> tuple[float | np.floating, ...]:
+def _measure(
+    config: Config, d: int, n: int, draw: int, name: str
+) -> tuple[float | np.floating, ...]:
     rng = np.random.default_rng([config.seed, d, n, draw])
     x = rng.uniform(size=(n, d))
     y = _target(x) + config.noise * rng.standard_normal(n)

@@ -1,4 +1,5 @@
 from ._base import Kernel as Kernel
+from ._base import _evaluated as _evaluated
 from ._base import _require_kernel as _require_kernel
 from ._bridge import StaxKernel as StaxKernel
 from ._bridge import neural_tangents as neural_tangents

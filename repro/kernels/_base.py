@@ -27,7 +27,7 @@ class Kernel(Pytree):
     """A positive semi-definite kernel: immutable, a pytree, and composable by + and *.
 
     For a kernel of your own, subclass this, list its parameters as annotated fields, and
-    write `evaluate` in `jax.numpy`.
+    write `evaluate` in `jax.numpy`. Fields of the types int, bool and str stay Python's values.
 
     Example:
         >>> class Quadratic(Kernel):
@@ -106,6 +106,16 @@ class Kernel(Pytree):
     __array_ufunc__ = None  # a NumPy number on the left defers to __rmul__
 
 
+def _evaluated(kernel: Kernel, x1: Points, x2: Points) -> Gram:
+    values = kernel.evaluate(x1, x2)
+    if (shape := getattr(values, "shape", None)) != (len(x1), len(x2)):
+        raise InputError(
+            f"{type(kernel).__name__}.evaluate must return an array (n1, n2), with a value for "
+            f"each pair of points. For n1 = {len(x1)} and n2 = {len(x2)} it gave the shape {shape}."
+        )
+    return values
+
+
 def _cut(length: int, longest: int) -> tuple[int, range]:
     """The size and starts of equal pieces. A dynamic slice moves the last one back to fit."""
     size = math.ceil(length / math.ceil(length / longest))
@@ -118,7 +128,7 @@ def gram(kernel: Kernel, x1: Points, x2: Points | None = None) -> Gram:
     """The Gram matrix in tiles that stay in cache. Without x2, half of them are mirror images."""
     symmetric, x2 = x2 is None, x1 if x2 is None else x2
     if len(x1) * len(x2) <= 4 * _TILE**2:
-        return kernel.evaluate(x1, x2)
+        return _evaluated(kernel, x1, x2)
     height, rows = _cut(len(x1), max(_TILE, _TILE**2 // len(x2)))
     width, columns = _cut(len(x2), max(_TILE, _TILE**2 // len(x1)))
 
@@ -126,7 +136,9 @@ def gram(kernel: Kernel, x1: Points, x2: Points | None = None) -> Gram:
         row, column = corner
         first = jax.lax.dynamic_slice_in_dim(x1, row, height)
         second = jax.lax.dynamic_slice_in_dim(x2, column, width)
-        matrix = jax.lax.dynamic_update_slice(matrix, kernel.evaluate(first, second), (row, column))
+        matrix = jax.lax.dynamic_update_slice(
+            matrix, _evaluated(kernel, first, second), (row, column)
+        )
         if symmetric:  # read the tile back, or XLA computes it once more
             tile = jax.lax.dynamic_slice(matrix, (row, column), (height, width))
             matrix = jax.lax.dynamic_update_slice(matrix, tile.T, (column, row))

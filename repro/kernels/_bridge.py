@@ -7,15 +7,41 @@ Release 0.6.5 is archived. Its `__init__` needs TensorFlow and JAX internals tha
 
 import importlib
 import importlib.util
+import math
+import pickle
 import sys
 from collections.abc import Callable
 from types import ModuleType
+from typing import Self, SupportsIndex
+
+import cloudpickle
+import numpy as np
+from numpy.typing import ArrayLike
 
 from repro._core import checks
 from repro._core.pytree import static
+from repro.errors import DataError
 from repro.kernels._base import Gram, Kernel, Points
 
 _ALIAS = "_repro_neural_tangents"
+
+
+def _max_learning_rate(
+    ntk_train_train: ArrayLike,
+    y_train_size: int | None = None,
+    momentum: float = 0.0,
+    eps: float = 1e-12,
+) -> float:
+    """2·(1 + momentum)·y_train_size/λ_max, the largest stable rate of descent on the mean error.
+
+    It stands in for the function of neural-tangents, which needs an option that SciPy has dropped.
+    """
+    ntk = checks.finite("ntk_train_train", ntk_train_train)
+    rows = math.prod(ntk.shape[::2])  # its axes come in pairs
+    matrix = ntk.transpose([*range(0, ntk.ndim, 2), *range(1, ntk.ndim, 2)]).reshape(rows, rows)
+    return float(
+        2 * (1 + momentum) * (y_train_size or rows) / (np.linalg.eigvalsh(matrix)[-1] + eps)
+    )
 
 
 def neural_tangents() -> ModuleType:
@@ -37,7 +63,18 @@ def neural_tangents() -> ModuleType:
     package.__path__ = list(installed.submodule_search_locations or [])
     for part in ("stax", "predict"):
         importlib.import_module(f"{_ALIAS}.{part}")
+    package.predict.max_learning_rate = _max_learning_rate
     return package
+
+
+def _unpickled(python: tuple[int, int], kernel_fn: bytes, get: str) -> "StaxKernel":
+    if python != sys.version_info[:2]:
+        raise DataError(
+            f"This StaxKernel holds the bytecode of Python {python[0]}.{python[1]}. Open it with "
+            "that version. To avoid this, define kernel_fn with `def` at the top of a module."
+        )
+    neural_tangents()
+    return StaxKernel(pickle.loads(kernel_fn), get)
 
 
 class StaxKernel(Kernel):
@@ -58,6 +95,16 @@ class StaxKernel(Kernel):
 
     def __post_init__(self) -> None:
         checks.choice("get", self.get, ("ntk", "nngp"))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple:
+        try:
+            pickle.dumps(self.kernel_fn)
+        except (pickle.PicklingError, AttributeError):  # the layers of stax are closures
+            return _unpickled, (sys.version_info[:2], cloudpickle.dumps(self.kernel_fn), self.get)
+        return super().__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self  # it is immutable, and a copy would be compiled anew
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         return self.kernel_fn(x1, x2, self.get).astype(x1.dtype)

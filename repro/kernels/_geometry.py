@@ -18,6 +18,15 @@ def root(square: Array, floor: float = 0.0) -> Array:
     return jnp.where(square <= floor, 0, jnp.sqrt(jnp.where(square <= floor, 1, square)))
 
 
+@jax.custom_jvp
+def vanishing(value: Array) -> Array:
+    """0, with all the derivatives of `value`. Unless they are taken, `value` is not computed."""
+    return jnp.zeros_like(value)
+
+
+vanishing.defjvp(lambda value, move: (vanishing(*value), move[0]))
+
+
 def _by_differences(x1: Points, x2: Points) -> Gram:
     def add(total: Array, features: tuple[Array, Array]) -> tuple[Array, None]:
         for a, b in zip(*features, strict=True):

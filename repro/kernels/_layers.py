@@ -23,6 +23,7 @@ from repro.kernels._geometry import (
     polar,
     root,
     squared_distances,
+    vanishing,
     with_constant,
 )
 from repro.kernels._scalings import Scaling
@@ -35,6 +36,8 @@ class Gaussians(NamedTuple):
     std2: Float[Array, " n2"]
     angle: Angle
     apart: Gram  # E(u − v)²
+    # E u², E v² and E uv. Unlike lengths and angles, these are differentiable where u is 0.
+    moments: tuple[Array, Array, Gram]
 
 
 class Nonlinearity(ABC):
@@ -44,18 +47,22 @@ class Nonlinearity(ABC):
     def products(self, z: Gaussians) -> tuple[Gram, Gram]:
         """E σ(u)σ(v) and E σ'(u)σ'(v)."""
 
+    def mean_square(self, std: Array, variance: Array) -> Array:
+        """E σ(u)², for each point."""
+
+        def at_one(std: Array, variance: Array) -> Array:
+            zero = jnp.zeros((1, 1), std.dtype)
+            moments = variance, variance, variance[None]
+            return self.products(Gaussians(std, std, Angle(zero, zero, zero + 1), zero, moments))[0]
+
+        return jax.vmap(at_one)(std[:, None], variance[:, None])[:, 0, 0]
+
     def outputs(self, z: Gaussians) -> tuple[Array, Array, Gram]:
         """The norms of σ(u) and σ(v), and the squared distance between their directions."""
-
-        def norm(std: Array) -> Array:
-            zero = jnp.zeros((1, 1), std.dtype)
-            alone = Gaussians(std[None], std[None], Angle(zero, zero, zero + 1), zero)
-            return root(self.products(alone)[0][0, 0])
-
-        norm1, norm2 = jax.vmap(norm)(z.std1), jax.vmap(norm)(z.std2)
+        norm1, norm2 = map(root, map(self.mean_square, z[:2], z.moments[:2]))
         sizes = jnp.outer(norm1, norm2)
         chord = 2 - 2 * self.products(z)[0] / jnp.where(sizes > 0, sizes, 1)
-        return norm1, norm2, jnp.where(z.apart == 0, 0, chord)
+        return norm1, norm2, jnp.where(z.apart == 0, vanishing(chord), chord)
 
     def input_kernel(self, x1: Points, x2: Points, z: Gaussians, scaling: Scaling) -> Gram:
         """Θ of the first layer."""
@@ -70,7 +77,9 @@ def _next_layer(nonlinearity: Nonlinearity, z: Gaussians, scaling: Scaling) -> G
     )
     chord = squared_distances(u1, u2) + jnp.outer(u1[:, 0], u2[:, 0]) * chord
     apart = (std1[:, None] - std2[None]) ** 2 + jnp.outer(std1, std2) * chord
-    return Gaussians(std1, std2, angle_from_chords(chord, 4 - chord), apart)
+    raw = *map(nonlinearity.mean_square, z[:2], z.moments[:2]), nonlinearity.products(z)[0]
+    first, second, both = (scaling.output_variance * m + scaling.hidden_bias_std**2 for m in raw)
+    return Gaussians(std1, std2, angle_from_chords(chord, 4 - chord), apart, (first, second, both))
 
 
 def nngp_and_ntk(
@@ -88,6 +97,7 @@ def nngp_and_ntk(
     x1, x2 = scaling.input_gain * x1, scaling.input_gain * x2
     z1, z2 = (with_constant(x, scaling.hidden_bias_std) for x in (x1, x2))
     (std1, u1), (std2, u2) = polar(z1), polar(z2)
-    z = Gaussians(std1, std2, angle_between(u1, u2), squared_distances(z1, z2))
+    moments = (z1**2).sum(1), (z2**2).sum(1), z1 @ z2.T
+    z = Gaussians(std1, std2, angle_between(u1, u2), squared_distances(z1, z2), moments)
     first = z, nonlinearity.input_kernel(x1, x2, z, scaling)
     return through(*(jax.lax.fori_loop(1, depth, layer, first) if depth > 1 else first))

@@ -1,7 +1,9 @@
 """Kernels of the Euclidean distance r. Their cusp at r = 0, if any, is given gradient 0."""
 
-from math import comb, perm
+from functools import partial
+from math import comb, inf, perm
 
+import jax
 import jax.numpy as jnp
 
 from repro._core.pytree import static
@@ -60,6 +62,23 @@ class Gaussian(_Radial):
         return [float(self.bandwidth) ** 0.5]
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _matern(degree: int, square: Gram) -> Gram:
+    """p(z)·exp(−z) as a function of z², in which it has `degree` derivatives at 0."""
+    z = jnp.minimum(root(square), 1e3)  # exp(−z) is 0 from here on, and p must not overflow
+    total = jnp.zeros_like(z)
+    for k in reversed(range(degree + 1)):
+        total = total * z + jnp.exp(-z) * (comb(degree, k) * 2**k / perm(2 * degree, k))
+    return total
+
+
+@_matern.defjvp
+def _matern_jvp(degree: int, square: tuple[Gram], move: tuple[Gram]) -> tuple[Gram, Gram]:
+    if degree == 0:
+        return jax.jvp(lambda s: jnp.exp(-root(s)), square, move)
+    return _matern(degree, *square), _matern(degree - 1, *square) / (2 - 4 * degree) * move[0]
+
+
 class Matern(_Radial):
     """k(x, x') = p(z)·exp(−z) with z = √(2ν)·r/bandwidth, for a polynomial p of degree ν − ½.
 
@@ -67,7 +86,8 @@ class Matern(_Radial):
 
     Args:
         bandwidth: The length scale.
-        nu: The smoothness ν, one of 0.5, 1.5, …, 20.5. The first is `Laplace`.
+        nu: The smoothness ν, one of 0.5, 1.5, …, 20.5. The first is `Laplace`. Infinity gives
+            the limit exp(−r²/(2·bandwidth²)).
 
     Example:
         >>> Matern(3**0.5, nu=1.5)([[0.0]], [[0.0], [1.0]]).round(4)  # (1 + z)·exp(−z)
@@ -78,16 +98,15 @@ class Matern(_Radial):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.nu not in [degree + 0.5 for degree in range(21)]:
-            raise InputError(f"nu must be one of 0.5, 1.5, …, 20.5; got {self.nu!r}.")
+        if self.nu not in [inf, *(degree + 0.5 for degree in range(21))]:
+            raise InputError(f"nu must be one of 0.5, 1.5, …, 20.5, or inf; got {self.nu!r}.")
+        object.__setattr__(self, "nu", float(self.nu))
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        z = (2 * self.nu) ** 0.5 * root(squared_distances(x1, x2)) / self.bandwidth
-        z = jnp.minimum(z, 1e3)  # exp(−z) is 0 from here on, and the polynomial must not overflow
-        degree, total = int(self.nu), jnp.zeros_like(z)
-        for k in reversed(range(degree + 1)):
-            total = total * z + jnp.exp(-z) * (comb(degree, k) * 2**k / perm(2 * degree, k))
-        return total
+        square = squared_distances(x1, x2) / self.bandwidth / self.bandwidth
+        return (
+            jnp.exp(-square / 2) if self.nu == inf else _matern(int(self.nu), 2 * self.nu * square)
+        )
 
     def _markov_terms(self) -> _markov.Terms:
         return Laplace(self.bandwidth)._markov_terms() if self.nu == 0.5 else None

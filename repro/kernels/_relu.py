@@ -15,7 +15,7 @@ from repro._core import checks
 from repro._core.pytree import static
 from repro.kernels import _markov
 from repro.kernels._base import Gram, Kernel, Points, Scalar
-from repro.kernels._geometry import Angle
+from repro.kernels._geometry import Angle, vanishing
 from repro.kernels._layers import Gaussians, Nonlinearity, nngp_and_ntk
 from repro.kernels._scalings import Scaling
 
@@ -34,7 +34,8 @@ class _Rectifier(Nonlinearity):
     def outputs(self, z: Gaussians) -> tuple[Array, Array, Gram]:
         # The chord of u and v, less what ReLU narrows it by. Nothing cancels at small angles.
         radians, sine, cosine = z.angle
-        chord = sine**2 + (1 - cosine) ** 2 - 2 / jnp.pi * (sine - radians * cosine)
+        across = jnp.where(sine == 0, vanishing(1 - cosine**2), sine**2)
+        chord = across + (1 - cosine) ** 2 - 2 / jnp.pi * (sine - radians * cosine)
         return z.std1 * 0.5**0.5, z.std2 * 0.5**0.5, chord
 
     def input_kernel(self, x1: Points, x2: Points, z: Gaussians, scaling: Scaling) -> Gram:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from repro._core import checks
 from repro._core.pytree import is_traced, static
 from repro.kernels._base import Gram, Kernel, Points
-from repro.kernels._geometry import root
+from repro.kernels._geometry import root, vanishing
 from repro.kernels._hermite import _hermite_basis, _hermite_quadrature
 from repro.kernels._layers import Gaussians, Nonlinearity, nngp_and_ntk
 from repro.kernels._scalings import _scaling_of, _ScalingName
@@ -35,7 +35,7 @@ class DotProduct(Kernel):
     def __post_init__(self) -> None:
         if not is_traced(self.coefficients):
             checked = checks.positive("coefficients", self.coefficients, or_zero=True)
-            object.__setattr__(self, "coefficients", checked.ravel())
+            object.__setattr__(self, "coefficients", checked.flatten())
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         t = x1 @ x2.T
@@ -71,16 +71,37 @@ def _expected_product(function: Callable, std1: Array, std2: Array, correlation:
     return jax.lax.scan(horner, tail, (head1, head2), reverse=True, unroll=8)[0]
 
 
+def _derivative(function: Callable) -> Callable:
+    return lambda z: jax.jvp(function, (z,), (jnp.ones_like(z),))[1]
+
+
+def _near_zero(function: Callable, z: Gaussians) -> Gram:
+    """E[f(u) f(v)] to second order in a u or v that is 0, by Price's theorem."""
+    nodes, weights = (jnp.asarray(a, z.std1.dtype) for a in _hermite_quadrature(1))
+    orders = function, _derivative(function), _derivative(_derivative(function))
+
+    def means(std: Array, variance: Array) -> list[Array]:
+        value, slope, bend = (jnp.nan_to_num(f(jnp.outer(std, nodes)) @ weights) for f in orders)
+        return [value + jnp.where(std == 0, variance / 2 * bend, 0), slope, bend]
+
+    value, slope, bend = map(jnp.outer, *map(means, z[:2], z.moments[:2]))
+    return value + z.moments[2] * (slope + z.moments[2] / 2 * bend)
+
+
 @dataclass
 class _Expanded(Nonlinearity):
     activation: Callable[[Array], Array]
+    can_vanish: bool  # without a random bias, x = 0 has the pre-activation 0 and no angle
 
-    def _derivative(self, z: Array) -> Array:
-        return jax.jvp(self.activation, (z,), (jnp.ones_like(z),))[1]
+    def _product(self, function: Callable, z: Gaussians) -> Gram:
+        product = _expected_product(function, z.std1, z.std2, z.angle.cosine)
+        if not self.can_vanish:
+            return product
+        mended = jax.lax.stop_gradient(product) + vanishing(_near_zero(function, z))
+        return jnp.where(jnp.outer(z.std1, z.std2) == 0, mended, product)
 
     def products(self, z: Gaussians) -> tuple[Gram, Gram]:
-        law = z.std1, z.std2, z.angle.cosine
-        return _expected_product(self.activation, *law), _expected_product(self._derivative, *law)
+        return self._product(self.activation, z), self._product(_derivative(self.activation), z)
 
 
 class ActivationNTK(Kernel):
@@ -110,4 +131,5 @@ class ActivationNTK(Kernel):
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         scaling = _scaling_of(self.scaling, x1.shape[1])
-        return nngp_and_ntk(_Expanded(self.activation), scaling, self.depth, x1, x2)[1]
+        expanded = _Expanded(self.activation, can_vanish=not scaling.hidden_bias_std)
+        return nngp_and_ntk(expanded, scaling, self.depth, x1, x2)[1]

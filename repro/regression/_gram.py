@@ -14,7 +14,7 @@ from jaxtyping import Array
 from repro._core import precision, progress
 from repro._core.types import Floats
 from repro.errors import InputError
-from repro.kernels import Kernel
+from repro.kernels import Kernel, _evaluated
 
 _TILE = 512
 
@@ -22,7 +22,7 @@ _TILE = 512
 @jax.jit
 @jax.default_matmul_precision("highest")
 def _tile(kernel: Kernel, x1: Array, x2: Array) -> Array:
-    return kernel.evaluate(x1, x2)
+    return _evaluated(kernel, x1, x2)
 
 
 def _tiles(x: Floats) -> list[tuple[slice, Array]]:
@@ -49,7 +49,27 @@ def _blocks(kernel: Kernel, x1: Floats, x2: Floats | None) -> Iterator[tuple[sli
             strip = [_tile(kernel, a, b) for _, b in partners]
         for (columns, _), tile in zip(partners, strip, strict=True):
             shape = slice(rows.stop - rows.start), slice(columns.stop - columns.start)
+            if x2 is None and rows.start == columns.start == 0:
+                _require_symmetric(kernel, np.asarray(tile)[shape][:64, :64])
             yield rows, columns, np.asarray(tile)[shape]
+
+
+def _require_symmetric(kernel: Kernel, corner: Floats) -> None:
+    if np.abs(require_finite(corner) - corner.T).max() > 1e-4 * np.abs(corner).max():
+        raise InputError(
+            f"{kernel} is not symmetric: k(x, x') differs from k(x', x) on these points. Correct "
+            "its `evaluate`."
+        )
+
+
+def require_definite(kernel: Kernel, eigenvalues: Floats) -> None:
+    """Refuse rising eigenvalues that are more negative than float32's rounding can explain."""
+    if eigenvalues[0] < -1e-6 * np.abs(eigenvalues).max():
+        raise InputError(
+            f"{kernel} is not positive semi-definite: on these points its Gram matrix has an "
+            f"eigenvalue of {eigenvalues[0]:.3g} or less. The solvers need a kernel that is, so "
+            "change the kernel or its parameters."
+        )
 
 
 def require_finite(values: Floats) -> Floats:

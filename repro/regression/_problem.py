@@ -1,7 +1,9 @@
 """What every solver is given: a kernel, and distinct points with weights."""
 
+import copy
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -40,6 +42,8 @@ class Problem(NamedTuple):
     def of(cls, kernel: Kernel, x: ArrayLike, y: ArrayLike) -> "Problem":
         _require_kernel("kernel", kernel)
         refuse_tracers(kernel, x, y)
+        if any(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(kernel)):
+            kernel = jax.tree.map(copy.copy, kernel)  # the caller may change those arrays
         inputs, targets = checks.sample(x, y)
         order = np.lexsort(inputs.T[::-1]) if inputs.shape[1] > 1 else np.argsort(inputs[:, 0])
         inputs, columns = inputs.take(order, 0), targets.reshape(len(order), -1).take(order, 0)

@@ -89,4 +89,5 @@ def markdown_table(claims: Iterable[Claim]) -> str:
         measured = ", ".join(f"{value:.4g}" for value in values) or "not measured"
         status = f"**{each.status}**: {each.cause}" if each.cause else each.status
         rows.append([each.name, each.source, each.expected, measured, status])
-    return "\n".join("| " + " | ".join(c.replace("|", r"\|") for c in row) + " |" for row in rows)
+    cells = [[cell.replace("|", r"\|").replace("\n", " ") for cell in row] for row in rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)

@@ -1,8 +1,11 @@
 """The settings of a figure."""
 
 import dataclasses
+import json
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self, TypeAlias
+
+import numpy as np
 
 from repro._core import checks
 from repro.errors import DataError, InputError
@@ -30,6 +33,16 @@ def local(default: object = None) -> Any:  # noqa: ANN401, as dataclasses.field
     return dataclasses.field(default=default, compare=False)
 
 
+def plain(name: str, value: object) -> object:
+    """`value` in Python's own types: NumPy's numbers as numbers, and any list as a tuple."""
+    if hasattr(value, "__array__"):
+        checks.castable(name, value)
+        value = np.asarray(value).tolist()
+    return (
+        tuple(plain(name, v) for v in value) if isinstance(value, list | tuple | range) else value
+    )
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config:
     """Base of every figure's settings. Numbers must be positive unless `may_be_zero` names them.
@@ -45,15 +58,22 @@ class Config:
     """Seed of all random numbers."""
 
     def __post_init__(self) -> None:
+        for name in self.stored():
+            object.__setattr__(self, name, plain(name, getattr(self, name)))
         for name, value in self.stored().items():
-            if isinstance(value, list):
-                object.__setattr__(self, name, tuple(value))
-                if not value:
-                    raise InputError(f"{name} needs at least one value.")
+            try:
+                json.dumps(value, ensure_ascii=False).encode()
+            except (TypeError, ValueError):
+                raise InputError(
+                    f"{name} cannot be stored. It must be a number, a text or a list of such; "
+                    f"got {value!r}."
+                ) from None
+            if value == []:
+                raise InputError(f"{name} needs at least one value.")
             for item in value if isinstance(value, list) else [value]:
                 if isinstance(item, int | float) and not isinstance(item, bool):
                     checks.positive(name, item, or_zero=name in ("seed", *self.may_be_zero))
-        if self.seed >= 2**31:
+        if checks.count("seed", self.seed, minimum=0) >= 2**31:
             raise InputError(f"seed must be below 2³¹; got {self.seed}.")
 
     def stored(self) -> dict[str, Setting]:
@@ -65,7 +85,7 @@ class Config:
     def restored(cls, stored: Mapping[str, Setting]) -> Self:
         try:
             return cls(**stored)  # type: ignore[arg-type]
-        except TypeError as error:
+        except (TypeError, InputError) as error:
             raise DataError(
                 f"A stored config is from a later release ({error}). Upgrade."
             ) from None

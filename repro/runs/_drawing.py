@@ -94,8 +94,10 @@ def styled(plot: Callable[[Result], "Figure"]) -> Callable[[Result], "Figure"]:
             figure = plot(result)
             text = footnote(result, sys.modules[plot.__module__].PRESETS["paper"])
             if text:
-                lines = textwrap.fill(text, int(20 * figure.get_figwidth()))
-                figure.supxlabel(lines, x=0.01, ha="left", fontsize=7.5, color="0.3")
+                lines = textwrap.fill(text, int(20 * figure.get_figwidth()), max_lines=12)
+                figure.supxlabel(
+                    lines, x=0.01, ha="left", fontsize=7.5, color="0.3", parse_math=False
+                )
         return figure
 
     return styled_plot

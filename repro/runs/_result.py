@@ -36,7 +36,7 @@ class Result(Mapping[str, np.ndarray], Generic[C]):
         self.note = note
         self.name = _registry.name_of(type(config))
         self.environment: dict[str, Any] = {}  # as the stored JSON has it
-        self._arrays = {name: np.asarray(value) for name, value in arrays.items()}
+        self._arrays = {name: np.array(value) for name, value in arrays.items()}
         for name, array in self._arrays.items():
             if array.dtype == object:
                 raise InputError(f"{name} is not a plain array, and results hold no pickles.")
@@ -49,6 +49,12 @@ class Result(Mapping[str, np.ndarray], Generic[C]):
 
     def __len__(self) -> int:
         return len(self._arrays)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Result):
+            return NotImplemented
+        same = (self.config, self.note, set(self)) == (other.config, other.note, set(other))
+        return same and all(np.array_equal(self[name], other[name]) for name in self)
 
     def __repr__(self) -> str:
         return f"<Result of {self.name}: {', '.join(self)}>"

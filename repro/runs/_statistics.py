@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from repro._core import checks
 from repro._core.types import Floats
 
 
@@ -35,7 +36,7 @@ def slope(x: ArrayLike, draws: ArrayLike) -> tuple[float, float] | tuple[None, N
         >>> round(slope([1, 10], [[1.0, 0.01]])[0], 6)
         -2.0
     """
-    values, logs = np.atleast_2d(draws), np.log(x)
+    values, logs = np.atleast_2d(checks.numbers("draws", draws)), np.log(checks.numbers("x", x))
     if len(np.unique(logs)) < 2:
         return None, None
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from repro._core import checks, references
+from repro._core import checks, precision, references
 from repro._core.types import PyTree
 from repro.activations import _is_spiky_relu
 from repro.errors import InputError
@@ -27,6 +27,13 @@ def _mirrored(std: float | Array, sign: int) -> Callable[..., Array]:
         return jnp.concatenate([half, sign * half], axis=-1).astype(jnp.result_type(float))
 
     return initialise
+
+
+def _floats(x: ArrayLike) -> Array:
+    if not isinstance(x, jax.Array):
+        checks.castable("x", x)
+    array = jnp.asarray(x)
+    return array.astype(precision.widened(jnp.result_type(array, float)))
 
 
 @jax.custom_jvp
@@ -93,7 +100,7 @@ class MirroredNetwork(nn.Module):
     @nn.nowrap
     def preactivations(self, params: PyTree, x: ArrayLike) -> Float[Array, "n width"]:
         """What each hidden neuron hands to the activation."""
-        own, x = params["params"], jnp.asarray(x)
+        own, x = params["params"], _floats(x)
         scaling = _scaling_of(self.scaling, x.shape[-1])
         bias = scaling.bias * own["b_hidden"][None]
         if x.ndim == 2 and 1 < len(x) <= _FEW_ROWS:
@@ -112,7 +119,7 @@ class MirroredNetwork(nn.Module):
         Returns:
             An array (n1, n2), or (n1, n2, outputs, outputs) for several outputs.
         """
-        x1, x2, a = jnp.asarray(x1), jnp.asarray(x2), params["params"]["a"]
+        x1, x2, a = _floats(x1), _floats(x2), params["params"]["a"]
         scaling = _scaling_of(self.scaling, x1.shape[-1])
         (values1, slopes1), (values2, slopes2) = (
             jax.jvp(self.activation, (z,), (jnp.ones_like(z),))

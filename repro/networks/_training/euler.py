@@ -26,7 +26,7 @@ class Euler:
     fraction: float = 1.0
 
     def __post_init__(self) -> None:
-        checks.positive("fraction", self.fraction)
+        object.__setattr__(self, "fraction", float(checks.positive("fraction", self.fraction)))
 
     def init(self, gradient_at: Callable[[Array], Array], position: Array) -> Point:
         return first_point(gradient_at, position)

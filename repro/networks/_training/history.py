@@ -18,7 +18,7 @@ from repro.networks._training.model import Model, Variables
 _predict = jax.jit(Model.predict, static_argnums=0)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class History:
     """The curves of a training run, and the trained network: call it on inputs for f, (m, outputs).
 

@@ -70,7 +70,7 @@ class RKC:
     tolerance: float = 1e-2
 
     def __post_init__(self) -> None:
-        checks.positive("tolerance", self.tolerance)
+        object.__setattr__(self, "tolerance", float(checks.positive("tolerance", self.tolerance)))
 
     def init(self, gradient_at: Callable[[Array], Array], position: Array) -> Point:
         return first_point(gradient_at, position)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import flax.linen as nn
 import jax
@@ -13,14 +13,15 @@ from numpy.typing import ArrayLike
 
 from repro._core import checks
 from repro._core.types import Floats, Precision, PyTree
-from repro.errors import InputError
+from repro._core.warn import warn
+from repro.errors import AccuracyWarning, DivergenceError, InputError
 from repro.networks._training import loop, modes
 from repro.networks._training.flow import Flow
 from repro.networks._training.history import History
 from repro.networks._training.integrator import Integrator
 from repro.networks._training.rkc import RKC
 from repro.networks._training.sgd import SGD
-from repro.networks._training.task import _Loss, runs_of
+from repro.networks._training.task import Runs, _Loss, runs_of
 
 # `seed` decides which, and a union would make every typed caller check it again.
 OneOrMore: TypeAlias = Any  # History | list[History]
@@ -40,6 +41,31 @@ def _record_times(wanted: Floats) -> Floats:
 
 def _limit(name: str, value: float | None) -> float | None:
     return None if value is None else float(checks.positive(name, value, or_zero=True))
+
+
+def _warn_of_rounding(runs: Runs, loss: str, dtype: Precision) -> None:
+    """A network's layers are of order 1, so its output has at least their rounding."""
+    checks.choice("dtype", dtype, get_args(Precision))
+    y = np.asarray(runs.tasks.y)
+    sizes, spreads = np.abs(y).max((1, 2)), np.ptp(y, axis=1).max(1)
+    detail, rounding = np.where(spreads > 0, spreads, sizes), np.finfo(dtype).eps * sizes.clip(1)
+    if loss == "squared" and (lost := (detail > 0) & (detail < 1e3 * rounding)).any():
+        warn(
+            f"The targets vary by {detail[lost][0]:.1g}, and {dtype} rounds the network's output "
+            f"by about {rounding[lost][0]:.1g}. Centre and scale y to order 1.",
+            AccuracyWarning,
+        )
+
+
+def _require_settled(outcome: loop.Outcome, y: ArrayLike, loss: str) -> None:
+    """SGD may overshoot and recover, but must not end far worse than its start and f = 0."""
+    of_zero = np.square(y).sum(1).mean() / 2 if loss == "squared" else np.log(1 + np.shape(y)[1])
+    first, last = outcome.records["loss"][[0, -1]]
+    if last > 100 * (first + of_zero) + 1e-8:
+        raise DivergenceError(
+            f"SGD diverged: the loss rose from {first:.2g} to {last:.2g}. Lower the learning rate, "
+            "or scale the data to order 1."
+        )
 
 
 def train_flow(
@@ -93,6 +119,7 @@ def train_flow(
         array([[0.632]])
     """
     runs = runs_of(network, seed, x, y, probe, loss)
+    _warn_of_rounding(runs, loss, dtype)
     if runs.model.is_random:
         raise InputError(
             f"{type(network).__name__} draws random numbers in training, as dropout does, so it "
@@ -162,6 +189,7 @@ def train_sgd(
                [3.]])
     """
     runs = runs_of(network, seed, x, y, probe, loss)
+    _warn_of_rounding(runs, loss, dtype)
     modes.warn_of_evaluation_default(network)
     wanted = [checks.count("epochs", epoch, minimum=0) for epoch in np.ravel(epochs)]
     if np.ndim(epochs) == 0 and wanted[0]:
@@ -171,5 +199,7 @@ def train_sgd(
     method = SGD(optimiser, checks.count("batch_size", batch_size))
     plan = loop.Plan(np.union1d([0.0], wanted))
     outcomes = loop.train(runs, loss, method, plan, dtype, variables=variables)
+    for outcome, targets in zip(outcomes, runs.tasks.y, strict=True):
+        _require_settled(outcome, targets, loss)
     histories = [History._of(runs.model, outcome) for outcome in outcomes]
     return histories if np.ndim(seed) else histories[0]

@@ -46,10 +46,13 @@ class Spectrum:
 
     def __init__(self, problem: Problem) -> None:
         matrix, self._largest_entry = _matrix(problem, copies=3)
-        values, self.vectors = scipy.linalg.eigh(matrix, overwrite_a=True, driver="evd")
+        values, self.vectors = scipy.linalg.eigh(
+            _gram.require_finite(matrix), overwrite_a=True, check_finite=False, driver="evd"
+        )
+        _gram.require_definite(problem.kernel, values)
         self.values, self.problem = np.maximum(values, 0), problem
         self.loadings = self.vectors.T @ (problem.root_counts * problem.y)
-        self._noise = 8 * EPSILON * self.values[-1]
+        self._noise = max(8 * EPSILON * self.values[-1], -values[0])
 
     def _lost(self, filter: Filter) -> np.ndarray:
         """Directions whose eigenvalue is rounding noise, which this filter would amplify."""

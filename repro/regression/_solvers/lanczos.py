@@ -11,6 +11,7 @@ import numpy as np
 
 from repro._core import memory, progress
 from repro._core.types import Floats
+from repro.kernels import Kernel
 from repro.regression import _accuracy, _gram
 from repro.regression._filters import Filter
 from repro.regression._fit import Expansion
@@ -32,9 +33,10 @@ def _orthonormal(block: Floats, basis: Floats) -> Floats:
     return block
 
 
-def _filtered(projection: Floats, y: Floats, filters: Sequence[Filter]) -> Floats:
+def _filtered(kernel: Kernel, projection: Floats, y: Floats, filters: Sequence[Filter]) -> Floats:
     """g(VᵀKV) Vᵀy, with the axes (basis vector, filter, output)."""
     values, vectors = np.linalg.eigh(projection, "U")
+    _gram.require_definite(kernel, values)
     gains = np.stack([filter(values) for filter in filters], axis=1)
     return np.tensordot(vectors, gains[:, :, None] * (vectors.T @ y)[:, None], 1)
 
@@ -65,7 +67,7 @@ def _iterate(problem: Problem, filters: Sequence[Filter], budget: int) -> Expans
             if cut_short or (stored and size < min(1.1 * checked_size, budget)):
                 continue
             checked_size = size
-            reduced = _filtered(projection[:size, :size], known.T @ y, filters)
+            reduced = _filtered(problem.kernel, projection[:size, :size], known.T @ y, filters)
             residual = np.tensordot(np.linalg.qr(block, "r"), reduced[new], 1)
             # A residual r costs at most ‖r‖·√strength in the RKHS norm, which bounds predictions.
             reach = np.sqrt(strengths * gram.largest_entry)[:, None]

@@ -1,6 +1,7 @@
 """Runs jobs as processes, here or on Slurm. A job's outcome is its error message, or ""."""
 
 import queue
+import re
 import shutil
 import subprocess
 import sys
@@ -62,6 +63,13 @@ def on_cluster(
 ) -> list[str]:
     import submitit
 
+    for name, value in options.items():  # each becomes a line of the batch script
+        if not re.fullmatch(r"\w[\w-]*", name) or re.search(r"[\r\n]", str(value)):
+            raise InputError(
+                f"{name!r} = {value!r} is no option of sbatch. Give one such as time=120."
+            )
+    if re.search(r"[%\\\r\n]", str(logs)):
+        raise InputError(f"Slurm reads % and \\ in {str(logs)!r} as patterns. Use another --out.")
     if cluster == "slurm" and not shutil.which("sbatch"):
         raise InputError("There is no sbatch on this machine. Leave out --slurm to run here.")
     if not jobs:

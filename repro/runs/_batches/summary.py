@@ -27,7 +27,8 @@ def rows(settings: Row, result: Result | None, run: str) -> list[Row]:
         claim: str, expected: str, index: int | None, measured: float | None, status: str
     ) -> Row:
         outcome = {"claim": claim, "expected": expected, "index": index, "measured": measured}
-        return settings | outcome | {"status": status, "run": run}
+        code = result.environment.get("code", "") if result else ""
+        return settings | outcome | {"status": status, "run": run, "code": code}
 
     if result is None:
         return [row("", "", None, None, "error")]
@@ -58,18 +59,25 @@ def _draw(axis: "Axes", measured: list[Row], fields: list[str]) -> None:
             axis.plot(
                 [place] * len(points[place]), points[place], "_", color=line.get_color(), alpha=0.6
             )
-    axis.set_xticks(range(len(places)), [str(place) for place in places])
+    axis.set_xticks(range(len(places)), [str(place) for place in places], parse_math=False)
     axis.set(xlabel=across, title=textwrap.fill(measured[0]["claim"], 52))
     axis.set_ylabel(textwrap.fill(measured[0]["expected"], 40), fontsize=8)
     if others:
-        axis.legend(fontsize=7)
+        for text in axis.legend(fontsize=7).get_texts():
+            text.set_parse_math(False)
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run a text that begins like a formula, unless an apostrophe leads."""
+    is_formula = isinstance(value, str) and value.startswith(tuple("=+-@\t\r"))
+    return f"'{value}" if is_formula else value
 
 
 def save(table: list[Row], fields: list[str], target: Path) -> None:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(table[0]), lineterminator="\n")
     writer.writeheader()
-    writer.writerows(table)
+    writer.writerows({column: _cell(value) for column, value in row.items()} for row in table)
     with store.replacing(target) as file:
         file.write(text.getvalue().encode())
 

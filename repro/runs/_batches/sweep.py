@@ -10,12 +10,12 @@ from pathlib import Path
 from filelock import FileLock
 
 from repro._core import checks
-from repro.errors import DataError, InputError
+from repro.errors import InputError
 from repro.runs._batches import launch, summary
 from repro.runs._batches.summary import Row
-from repro.runs._config import Config, Preset
+from repro.runs._config import Config, Preset, plain
 from repro.runs._result import Result
-from repro.runs._storage import execute, keys, store
+from repro.runs._storage import environment, execute, keys, store
 
 log = logging.getLogger("repro")
 
@@ -36,7 +36,7 @@ class Job:
         """The finished result of exactly this config, if there is one."""
         try:
             result = store.load(self.name, self.folder)
-        except DataError:
+        except (store.AbsentError, store.DamagedError):
             return None
         return result if result.config == self.config else None
 
@@ -70,6 +70,30 @@ class Sweep:
     failures: dict[Path, str]
 
 
+def _axes(grid: Mapping[str, Sequence[object]], seeds: Sequence[int]) -> dict[str, tuple]:
+    if "seed" in grid and plain("seeds", seeds) != (0,):
+        raise InputError("The seeds are given twice, in the grid and by themselves. Keep one.")
+    given = {field: values for field, values in grid.items() if field != "seed"}
+    axes = {}
+    for field, values in (given | {"seed": grid.get("seed", seeds)}).items():
+        checked = plain(field, values)
+        if not isinstance(checked, tuple) or not checked:
+            raise InputError(f"{field} needs a list of one or more values; got {values!r}.")
+        axes[field] = checked
+    return axes
+
+
+def _warn_of_other_code(finished: list[Job]) -> None:
+    origins = [result.environment for job in finished if (result := job.result())]
+    others = [o.get("commit") or "unknown" for o in origins if o.get("code") != environment.code()]
+    if others:
+        log.warning(
+            "%d of those were computed by other code than this (commit %s), as the table's column "
+            "`code` shows. To compute them anew, use another folder.",
+            len(others), ", ".join(sorted(set(others))),
+        )  # fmt: skip
+
+
 def sweep(
     name: str,
     grid: Mapping[str, Sequence[object]] | None = None,
@@ -99,11 +123,7 @@ def sweep(
         >>> sweep("haas.double_descent", {"noise": [0.1]}, preset="smoke").rows[0]["noise"]
         0.1
     """
-    axes = {"seed": seeds, **(grid or {})}
-    axes["seed"] = axes.pop("seed")  # the last column
-    for field, values in axes.items():
-        if isinstance(values, str) or not isinstance(values, Sequence) or not values:
-            raise InputError(f"{field} needs a list of one or more values; got {values!r}.")
+    axes = _axes(grid or {}, seeds)
     if workers is not None:
         checks.count("workers", workers)
     root, jobs = Path(out, name).absolute(), {}
@@ -114,6 +134,7 @@ def sweep(
     root.mkdir(parents=True, exist_ok=True)
     pending = [job for job in jobs.values() if not job.finished()]
     log.info("%d runs, of which %d are finished already.", len(jobs), len(jobs) - len(pending))
+    _warn_of_other_code([job for job in jobs.values() if job not in pending])
     if slurm is None:
         errors = launch.locally(pending, workers)
     else:

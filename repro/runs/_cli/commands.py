@@ -11,7 +11,16 @@ from repro.errors import DataError, InputError, ReproError
 from repro.runs import _registry
 from repro.runs._batches import sweep
 from repro.runs._claims import Status, markdown_table
-from repro.runs._cli.common import FLAGS, Device, Options, log, prepare_jax, run_one, short_messages
+from repro.runs._cli.common import (
+    FLAGS,
+    Device,
+    Options,
+    each_flag_once,
+    log,
+    prepare_jax,
+    run_one,
+    short_messages,
+)
 from repro.runs._config import Preset
 from repro.runs._storage import execute, gallery, store
 
@@ -98,16 +107,25 @@ def _write_gallery(out: Path = Path("figures")) -> None:
     Args:
         out: Folder of the results.
     """
-    text = gallery.page(_stored_names(("all",), out), out)
-    with store.replacing(out / "README.md") as file:
-        file.write(text.encode())
+    gallery.write(_stored_names(("all",), out), out)
 
 
-def _pairs(flag: str, words: tuple[str, ...]) -> dict[str, str]:
-    pairs = {key.replace("-", "_"): value for key, _, value in (w.partition("=") for w in words)}
-    if len(pairs) < len(words) or not all(pairs.values()):
-        raise InputError(f"{flag} takes NAME=VALUE, each name once; got {' '.join(words)}.")
+def _pairs(flag: str, words: tuple[str, ...]) -> dict[str, list[str]]:
+    """The values given for each name."""
+    pairs: dict[str, list[str]] = {}
+    for name, _, value in (word.partition("=") for word in words):
+        if not value:
+            raise InputError(f"{flag} takes NAME=VALUE; got {' '.join(words)}.")
+        pairs.setdefault(name.replace("-", "_"), []).append(value)
     return pairs
+
+
+def _sbatch_options(words: tuple[str, ...]) -> dict[str, str]:
+    pairs = _pairs("--slurm", words)
+    for name, values in pairs.items():
+        if len(set(values)) > 1:
+            raise InputError(f"--slurm gives {name} as {' and '.join(values)}. Keep one of them.")
+    return {name: values[0] for name, values in pairs.items()}
 
 
 def _run_sweep(
@@ -133,12 +151,12 @@ def _run_sweep(
         slurm: Submit a job array, with these sbatch options: partition=gpu time=120.
     """
     base, axes = execute.preset_config(name, preset, {}), {}
-    for field, text in _pairs("--grid", grid).items():
+    for field, texts in _pairs("--grid", grid).items():
         checks.choice("A field of --grid", field, vars(base))
-        flags = ([f"--{field}", *value.split(":")] for value in text.split(","))
+        flags = ([f"--{field}", *value.split(":")] for value in ",".join(texts).split(","))
         axes[field] = [getattr(tyro.cli(type(base), args=a, default=base), field) for a in flags]
     prepare_jax(device, check=False)  # the device is the workers'
-    options = None if slurm is None else _pairs("--slurm", slurm)
+    options = None if slurm is None else _sbatch_options(slurm)
     done = sweep.sweep(name, axes, seeds, preset, out, workers=workers, slurm=options)
     for folder, error in done.failures.items():
         log.error("%s failed: %s", folder, error)
@@ -159,5 +177,6 @@ def _commands() -> None:
             },
             prog="python -m repro",
             description="Reproduce the figures of Lai et al. and Haas et al.",
+            args=each_flag_once(sys.argv[1:], adding=("--grid", "--seeds", "--slurm")),
             config=FLAGS,
         )

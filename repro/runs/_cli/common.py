@@ -1,10 +1,11 @@
 """What both command lines share: the options of a run, short errors, and the device."""
 
 import dataclasses
+import io
 import logging
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -34,11 +35,36 @@ class Options:
     device: Device = "auto"
     """Where to compute."""
     force: bool = False
-    """Replace a stored result even if it came from a larger preset."""
+    """Replace a stored result of a larger preset, and move an unreadable one aside."""
+
+
+def each_flag_once(words: Sequence[str], adding: Collection[str] = ()) -> list[str]:
+    """The words, with the values of each `adding` flag gathered. A parser would keep the last."""
+    groups: list[list[str]] = [[""]]
+    for word in words:
+        if word.startswith("--"):
+            groups.append([word])
+        else:
+            groups[-1].append(word)
+    merged: dict[str, list[str]] = {}
+    values: dict[str, list[str]] = {}
+    for first, *rest in groups:
+        flag, equals, attached = first.partition("=")
+        flag, given = flag.replace("_", "-"), [attached, *rest] if equals else rest
+        if flag not in merged:
+            merged[flag], values[flag] = [first, *rest], given
+        elif flag in adding:
+            values[flag] = values[flag] + given
+            merged[flag] = [flag, *values[flag]]
+        elif given != values[flag]:
+            raise InputError(f"{flag} is given twice. Give it once, with all its values after it.")
+    return [word for group in merged.values() for word in group][1:]
 
 
 @contextmanager
 def short_messages() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack Greek letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     if not log.handlers:
         log.addHandler(logging.StreamHandler())
         log.setLevel(logging.INFO)

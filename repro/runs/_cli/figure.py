@@ -2,11 +2,19 @@
 
 import argparse
 import dataclasses
+import sys
 
 import tyro
 
 from repro.runs import _registry
-from repro.runs._cli.common import FLAGS, Options, prepare_jax, run_one, short_messages
+from repro.runs._cli.common import (
+    FLAGS,
+    Options,
+    each_flag_once,
+    prepare_jax,
+    run_one,
+    short_messages,
+)
 
 
 def main(name: str) -> None:
@@ -29,7 +37,11 @@ def main(name: str) -> None:
             "Flags", [("run", Options, Options()), ("figure", type(config), config)]
         )
         parsed: argparse.Namespace = tyro.cli(
-            flags, prog=f"python -m repro.{name}", description=figure.__doc__, config=FLAGS
+            flags,
+            prog=f"python -m repro.{name}",
+            description=figure.__doc__,
+            args=each_flag_once(sys.argv[1:]),
+            config=FLAGS,
         )
         prepare_jax(parsed.run.device)
         run_one(name, parsed.run, vars(parsed.figure))

@@ -1,5 +1,7 @@
 """The latest state of a long run, kept through Orbax."""
 
+import glob
+import tempfile
 from pathlib import Path
 
 import orbax.checkpoint as ocp
@@ -19,6 +21,13 @@ class Checkpoints:
     """
 
     def __init__(self, folder: Path | None) -> None:
+        if folder and glob.escape(str(folder.absolute())) != str(folder.absolute()):
+            # Orbax would read *, ? and [ in the path as a pattern, so it gets a plainly named link.
+            folder.mkdir(parents=True, exist_ok=True)
+            self._links = tempfile.TemporaryDirectory()
+            link = Path(self._links.name, "checkpoints")
+            link.symlink_to(folder.absolute(), target_is_directory=True)
+            folder = link
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )

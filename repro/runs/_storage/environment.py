@@ -1,7 +1,9 @@
 """Where a result was computed."""
 
+import hashlib
 import platform
 import subprocess
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -27,6 +29,13 @@ def commit() -> str | None:
         return None
 
 
+@cache
+def code() -> str:
+    """A fingerprint of the package's source, which tells edits apart as no version number does."""
+    files = sorted(Path(repro.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
 def describe() -> dict[str, object]:
     import jax
 
@@ -36,4 +45,5 @@ def describe() -> dict[str, object]:
         | {package: metadata.version(package) for package in _PACKAGES},
         "device": f"{jax.device_count()} × {device}, {platform.machine()}, cores: {usable}",
         "commit": commit(),
+        "code": code(),
     }

@@ -15,7 +15,7 @@ from repro.errors import DataError
 from repro.runs import _registry
 from repro.runs._config import Config, Preset, differences
 from repro.runs._result import Result
-from repro.runs._storage import environment, keys, store
+from repro.runs._storage import compiled, environment, keys, store
 
 log = logging.getLogger("repro")
 
@@ -33,28 +33,37 @@ def compute(name: str, config: Config, checkpoints: Path | None = None) -> Resul
     function = _registry.module(name).compute
     resumable = "checkpoints" in inspect.signature(function).parameters
     origin, start = environment.describe(), time.perf_counter()
-    result = function(config, checkpoints) if resumable else function(config)
+    with compiled.repairing():
+        result = function(config, checkpoints) if resumable else function(config)
     result.name = name
     result.environment = origin | {"seconds": round(time.perf_counter() - start, 1)}
     return result
 
 
-def _stored(name: str, out: Path) -> Result | None:
-    try:
-        return store.load(name, out)
-    except DataError:
-        return None
-
-
 def _shared(name: str, config: Config, out: Path) -> Result | None:
     """The stored result of the figure whose `compute` this one borrows, if it has this config."""
     owner = _registry.name_of(_registry.module(name).compute)
-    result = _stored(owner, out) if owner != name else None
+    try:
+        result = store.load(owner, out) if owner != name else None
+    except DataError:
+        return None
     if result is None or result.config != config:
         return None
     log.info("%s shares the stored run of %s.", name, owner)
+    if result.environment.get("code") != environment.code():
+        log.warning("Other code than this computed that run. To renew it, run %s first.", owner)
     result.name = name
     return result
+
+
+def _resumed(name: str, config: Config, work: Path) -> Result:
+    """`compute` with checkpoints in `work`, beside which a file names the code that began them."""
+    origin = Path(f"{work}.code")
+    if not work.exists():
+        origin.write_text(environment.code())
+    elif not origin.exists() or origin.read_text() != environment.code():
+        log.warning("Resuming checkpoints that other code wrote. To start anew, delete %s.", work)
+    return compute(name, config, work)
 
 
 def _rank(name: str, preset: str, config: Config) -> str:
@@ -63,16 +72,27 @@ def _rank(name: str, preset: str, config: Config) -> str:
     return "custom" if preset == "paper" else preset
 
 
-def _destination(name: str, rank: str, out: Path) -> Path:
-    stored = _stored(name, out)
-    stored_rank = stored.environment.get("scale", "smoke") if stored else "smoke"
-    if _RANKS.index(rank) >= _RANKS.index(stored_rank):
+def _destination(name: str, rank: str, out: Path, force: bool) -> Path:
+    """Where a result may be written now. What cannot be read is never replaced."""
+    try:
+        stored_rank = store.load(name, out).environment.get("scale", "smoke")
+    except store.AbsentError:
+        return out
+    except DataError:
+        if force:
+            log.warning("An unreadable result was moved to %s.", store.set_aside(name, out))
+        held = "an unreadable"
+    else:
+        if stored_rank in _RANKS[: _RANKS.index(rank) + 1]:
+            return out
+        held = f"a `{stored_rank}`"
+    if force:
         return out
     log.warning(
-        "%s holds a `%s` result of %s, so this `%s` run goes to %s. --force replaces it instead.",
-        out, stored_rank, name, rank, out / rank,
+        "%s holds %s result of %s, so this `%s` run goes to %s. --force writes in its place.",
+        out, held, name, rank, out / rank,
     )  # fmt: skip
-    return out / rank
+    return _destination(name, rank, out / rank, force)
 
 
 def run(
@@ -89,8 +109,8 @@ def run(
         name: One of `names()`.
         preset: "paper", "laptop" or "smoke".
         out: The folder of the results. Without it nothing is written.
-        force: Replace a stored result even if it came from a larger preset. Otherwise the smaller
-            run goes to a subfolder of `out`, and says so.
+        force: Replace a stored result even if it came from a larger preset, and move an unreadable
+            one aside. Otherwise the new run goes to a subfolder of `out`, and says so.
         **changes: Settings that replace the preset's.
 
     Returns:
@@ -107,12 +127,19 @@ def run(
     work = keys.folder(Path(out, ".work"), name, config, prefix=f"{name}-")
     work.parent.mkdir(parents=True, exist_ok=True)  # an unwritable folder fails before the work
     with FileLock(f"{work}.lock"):
-        folder = Path(out) if force else _destination(name, rank, Path(out))
-        result = _shared(name, config, folder) or compute(name, config, work)
+        result = (
+            _shared(name, config, Path(out))
+            or _shared(name, config, Path(out, rank))
+            or _resumed(name, config, work)
+        )
         result.environment["scale"] = rank
-        # The arrays go first: should drawing fail, `plot` can try again without the work.
-        store.save_arrays(result, store.path(folder, name, ".npz"))
-        shutil.rmtree(work, ignore_errors=True)
-        store.save_views(result, folder)
+        # Another run may have stored this figure meanwhile, so the place is decided only now.
+        with FileLock(work.with_name(f"{name}.lock")):
+            folder = _destination(name, rank, Path(out), force)
+            # The arrays go first: should drawing fail, `plot` can try again without the work.
+            store.save_arrays(result, store.path(folder, name, ".npz"))
+            shutil.rmtree(work, ignore_errors=True)
+            Path(f"{work}.code").unlink(missing_ok=True)
+            store.save_views(result, folder)
     log.info("Wrote %s, .pdf, .npz and .json.", store.path(folder, name, ".png"))
     return result

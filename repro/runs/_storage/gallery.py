@@ -1,14 +1,18 @@
 """The gallery: a Markdown page made from stored results, so that it cannot drift from them."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from repro.errors import InputError
 from repro.runs import _registry
 from repro.runs._claims import markdown_table
 from repro.runs._config import differences
 from repro.runs._result import Result
 from repro.runs._storage import store
+
+_OPENING = "# Gallery\n\n`python -m repro gallery` writes this page"
 
 
 def _command(result: Result) -> str:
@@ -19,16 +23,20 @@ def _command(result: Result) -> str:
         values["seed"] = result.config.seed
     words = ["python", "-m", f"repro.{result.name}", "--preset", preset]
     for field, value in values.items():
-        words.append(f"--{field.replace('_', '-')}")
-        words += map(str, value if isinstance(value, list) else [value])
+        flag = f"--{field.replace('_', '-')}"
+        if isinstance(value, str) and value.startswith("-"):  # alone, it would pass for a flag
+            words.append(f"{flag}={value}")
+        else:
+            words += flag, *map(str, value if isinstance(value, list) else [value])
     return shlex.join(words)
 
 
 def _section(result: Result) -> str:
-    name, environment = result.name, result.environment
+    name, environment, command = result.name, result.environment, _command(result)
+    fence = "`" + max(["``", *re.findall("`+", command)], key=len)
     return (
         f"## {name}\n\n{_registry.title(name)}\n\n![{name}]({name.replace('.', '/')}.png)\n\n"
-        f"```\n{_command(result)}\n```\n\n{markdown_table(result.claims())}\n\n"
+        f"{fence}\n{command}\n{fence}\n\n{markdown_table(result.claims())}\n\n"
         f"Computed in {environment['seconds']:,.0f} s with JAX {environment['versions']['jax']} "
         f"({environment['device']}).\n"
     )
@@ -37,7 +45,17 @@ def _section(result: Result) -> str:
 def page(names: Sequence[str], out: Path) -> str:
     contents = " · ".join(f"[{name}](#{name.replace('.', '')})" for name in names)
     introduction = (
-        "# Gallery\n\n`python -m repro gallery` writes this page from the stored results, and "
+        f"{_OPENING} from the stored results, and "
         f"`python -m repro verify` prints the same tables.\n\n{contents}\n"
     )
     return "\n".join([introduction, *(_section(store.load(name, out)) for name in names)])
+
+
+def write(names: Sequence[str], out: Path) -> None:
+    text, target = page(names, out), out / "README.md"
+    if target.exists() and not target.read_text("utf-8", "replace").startswith(_OPENING):
+        raise InputError(
+            f"{target} is not a gallery, and was left alone. Move it, or use another --out."
+        )
+    with store.replacing(target) as file:
+        file.write(text.encode())

@@ -1,7 +1,8 @@
 """Results on disk: NAME.npz, .json, .png and .pdf, each replaced atomically.
 
 The .npz is complete by itself: its zip comment holds the config, note and environment. So a
-crash between two replacements cannot pair one run's arrays with another's settings.
+crash between two replacements cannot pair one run's arrays with another's settings. A header
+too long for a comment makes the file format 2, which has it as a member of the archive.
 """
 
 import dataclasses
@@ -13,7 +14,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -22,7 +23,18 @@ from repro.runs import _registry
 from repro.runs._result import Result
 from repro.runs._style import style
 
-FORMAT = 1
+_LATEST_FORMAT = 2
+_LONGEST_COMMENT = 2**16 - 1
+_LONG_HEADER = "header.json"
+_HEADER_TYPES = {"config": dict, "note": str, "environment": dict}
+
+
+class AbsentError(DataError):
+    """No result is stored there."""
+
+
+class DamagedError(DataError):
+    """What is stored there is no result of any release."""
 
 
 def path(out: Path | str, name: str, suffix: str) -> Path:
@@ -45,19 +57,34 @@ def replacing(target: Path) -> Iterator[IO[bytes]]:
 
 
 def _header(result: Result) -> dict[str, object]:
-    return {
-        "format": FORMAT,
+    content = {
         "config": result.config.stored(),
         "note": result.note,
         "environment": result.environment,
     }
+    fits = len(json.dumps({"format": 1, **content})) <= _LONGEST_COMMENT
+    return {"format": 1 if fits else 2, **content}
 
 
 def save_arrays(result: Result, target: Path) -> None:
+    header = _header(result)
     with replacing(target) as file:
         np.savez_compressed(file, allow_pickle=False, **result)
-        with zipfile.ZipFile(file, "a") as archive:
-            archive.comment = json.dumps(_header(result)).encode()
+        with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
+            if header["format"] == 2:
+                archive.writestr(_LONG_HEADER, json.dumps(header))
+                header = {"format": 2}
+            archive.comment = json.dumps(header).encode()
+
+
+def set_aside(name: str, out: Path) -> Path:
+    """Move a figure's files into a new folder beside them, which is returned."""
+    folder = path(out, name, f".unreadable-{uuid.uuid4().hex[:8]}")
+    folder.mkdir()
+    for suffix in (".npz", ".json", ".png", ".pdf"):
+        if (file := path(out, name, suffix)).exists():
+            file.rename(folder / file.name)
+    return folder
 
 
 def save_views(result: Result, out: Path | str) -> None:
@@ -74,19 +101,30 @@ def save_views(result: Result, out: Path | str) -> None:
         picture.savefig(file, format="pdf", metadata={"CreationDate": None})
 
 
+def _read(source: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    with np.load(source, allow_pickle=False) as archive:
+        header = json.loads(archive.zip.comment)
+        if header["format"] > _LATEST_FORMAT:
+            raise DataError(f"{source} has format {header['format']}, of a later release. Upgrade.")
+        arrays = dict(archive)
+    if header["format"] == 2:
+        header = json.loads(arrays.pop(_LONG_HEADER))
+    if not all(isinstance(header[key], kind) for key, kind in _HEADER_TYPES.items()):
+        raise ValueError
+    return header, arrays
+
+
 def load_arrays(name: str, source: Path) -> Result:
-    again = f"Make it with `python -m repro run {name}`."
+    again = f"Make it with `python -m repro run {name}"
     config_type = _registry.module(name).Config
     try:
-        with np.load(source, allow_pickle=False) as archive:
-            header = json.loads(archive.zip.comment)
-            arrays = dict(archive)
+        header, arrays = _read(source)
     except FileNotFoundError:
-        raise DataError(f"{source} does not exist. {again}") from None
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise DataError(f"{source} is damaged. {again}") from None
-    if header["format"] != FORMAT:
-        raise DataError(f"{source} has format {header['format']}, of a later release. Upgrade.")
+        raise AbsentError(f"{source} does not exist. {again}`.") from None
+    except PermissionError:
+        raise DataError(f"{source} may not be read. Ask its owner for permission.") from None
+    except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise DamagedError(f"{source} is damaged. {again} --force`.") from None
     result = Result(config_type.restored(header["config"]), arrays, header["note"])
     result.name, result.environment = name, header["environment"]
     return result
@@ -105,6 +143,6 @@ def load(name: str, out: Path | str = "figures") -> Result:
     Example:
         >>> load("lai.fig1", "no-such-folder")
         Traceback (most recent call last):
-        repro.errors.DataError: ... does not exist. Make it with `python -m repro run lai.fig1`.
+        repro...Error: ... does not exist. Make it with `python -m repro run lai.fig1`.
     """
     return load_arrays(name, path(out, name, ".npz"))

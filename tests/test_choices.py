@@ -1,0 +1,91 @@
+"""What the estimators choose by themselves stays sound on ordinary, untidy data."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_breast_cancer, load_diabetes
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import scale
+
+from repro.estimators import (
+    KernelFlowRegressor,
+    KernelRidgeRegressor,
+    SpikySmoothRegressor,
+    WideNetworkClassifier,
+    WideNetworkRegressor,
+)
+from repro.estimators._copies import originals
+
+X, Y = map(scale, load_diabetes(return_X_y=True))
+TRAIN, TEST = np.arange(330), np.s_[330:]
+REPEATS = {
+    "one row": np.r_[TRAIN, 0],
+    "a twentieth": np.r_[TRAIN, TRAIN[::20]],
+    "bootstrap": np.random.default_rng(0).choice(TRAIN, 330),
+    "all rows": np.tile(TRAIN, 2),
+}
+
+
+@pytest.mark.filterwarnings("ignore::repro.errors.AccuracyWarning")
+@pytest.mark.parametrize("method", ["gcv", "validation"])
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [(KernelRidgeRegressor, "alpha"), (KernelFlowRegressor, "t"), (SpikySmoothRegressor, "rho")],
+)
+def test_copies_do_not_collapse_the_choice(make, name, method, rng):
+    for case, rows in REPEATS.items():
+        clean = make(**{name: method}).fit(X[np.unique(rows)], Y[np.unique(rows)])
+        for jitter in (0, 1e-7, 1e-2)[:: 1 if name == "alpha" else 2]:
+            x = X[rows] + jitter * rng.normal(size=X[rows].shape)
+            model = make(**{name: method}).fit(x, Y[rows])
+            ratio = getattr(model, f"{name}_") / getattr(clean, f"{name}_")
+            assert 1 / 4 < ratio < 4, (case, jitter)
+            assert model.score(X[TEST], Y[TEST]) > clean.score(X[TEST], Y[TEST]) - 0.04
+
+
+def test_replicates_count_and_copies_do_not(rng):
+    x, y = np.tile(X[:50], (3, 1)), np.tile(Y[:50], 3)
+    assert len(originals(X, Y)) == len(X)
+    assert len(originals(x, y + 0.3 * rng.normal(size=150))) == 150
+    assert len(originals(x, y + 1e-6 * rng.normal(size=150))) == 50
+    assert len(originals(x, y > 0.0)) == 50
+    # With few values of x and of y, equal rows are chance.
+    assert len(originals(rng.integers(3, size=(200, 2)) + 0.0, rng.integers(2, size=200))) == 200
+
+
+def test_candidates_that_cannot_be_judged_are_kept_and_marked():
+    times = [1, 1e2, 1e6, 1e9]
+    model = KernelFlowRegressor(candidates=times).fit(X[TRAIN], Y[TRAIN])
+    assert_array_equal(model.path_.t, times)
+    assert_array_equal(model.path_.judged, [True, True, False, False])
+    assert model.t_ == model.path_.t[model.path_.error.argmin()] == 1
+    assert_allclose(model.predict_path(X[:5])[-1], Y[:5], atol=1e-8)
+    with pytest.warns(ConvergenceWarning, match="cannot judge"):
+        assert KernelFlowRegressor(candidates=[1e9, 1e6]).fit(X[TRAIN], Y[TRAIN]).t_ == 1e6
+
+
+@pytest.mark.parametrize("method", ["gcv", "validation"])
+def test_a_list_that_ends_too_soon_is_pointed_out(method, recwarn):
+    KernelRidgeRegressor(alpha=method, candidates=[1e4, 70]).fit(X, Y)
+    assert not recwarn
+    with pytest.warns(ConvergenceWarning, match="end of the candidates"):
+        KernelRidgeRegressor(alpha=method, candidates=[1e4, 3e3]).fit(X, Y)
+
+
+def test_the_classifiers_probabilities_are_usable_under_label_noise(rng):
+    x, labels = load_breast_cancer(return_X_y=True)
+    x, order = scale(x), rng.permutation(len(x))
+    train, test, noisy = order[:400], order[400:], labels ^ (rng.uniform(size=len(x)) < 0.2)
+    ours, theirs = (
+        log_loss(labels[test], model.fit(x[train], noisy[train]).predict_proba(x[test]))
+        for model in (WideNetworkClassifier(200, t=30.0), LogisticRegression())
+    )
+    assert ours < 1.1 * theirs
+
+
+@pytest.mark.filterwarnings("error")
+def test_unscaled_features_are_named_before_training():
+    with pytest.raises(UserWarning, match="Standardise"):
+        WideNetworkRegressor().fit(*load_diabetes(return_X_y=True, scaled=False))

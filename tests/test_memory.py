@@ -1,0 +1,47 @@
+"""The check before allocating sees the limits of a process, a container and a Slurm job."""
+
+import sys
+
+import pytest
+
+from repro._core import memory
+
+UNDER_A_CAP = """
+import resource, numpy as np, psutil
+from repro import errors, kernels, regression
+x = np.random.default_rng(0).normal(size=(12_000, 2))
+regression.interpolate(kernels.Laplace(), x[:9], x[:9])
+cap = psutil.Process().memory_info().vms + 10**9
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+try:
+    regression.gradient_flow(kernels.Laplace(), x, x, 1.0, solver="dense")
+except errors.TooLargeError as error:
+    print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+def test_work_beyond_a_real_cap_is_refused(python):
+    done = python("-c", UNDER_A_CAP)
+    assert "needs 3.5 GB of memory, and 1.0 GB" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("controller", ["", "memory"])
+def test_the_tightest_control_group_counts_and_its_idle_cache_is_free(
+    controller, tmp_path, monkeypatch
+):
+    root, limit, use, idle = memory._LAYOUTS[controller]
+    for group, cap in ("job", "5000"), ("job/step", "max"):
+        (folder := tmp_path / root / group).mkdir(parents=True)
+        for name, text in (limit, cap), (use, "3000"), ("memory.stat", f"rss 1\n{idle} 500"):
+            (folder / name).write_text(f"{text}\n")
+    (tmp_path / "membership").write_text(f"3:cpu:/\n0:{controller}:/job/step\n")
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(memory, "_CONTROL_GROUPS", tmp_path)
+    assert memory.available_bytes() == 2500
+
+
+def test_a_slurm_jobs_share_counts(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "1")
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "2")
+    assert memory.available_bytes() == 0
