@@ -1,12 +1,13 @@
 """With corrupted labels, training until they fit costs time and test accuracy."""
 
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from repro import data, networks, runs
+from repro._core import progress
 from repro._core.types import Floats
 from repro.lai import _gaps
 from repro.runs import COLOURS, expect
@@ -31,7 +32,7 @@ class Config(runs.Config):
 
 
 PRESETS = {
-    "paper": Config(),
+    "paper": Config(draws=20),
     "laptop": Config(draws=1),
     "smoke": Config(
         corruptions=(0.0, 0.6), width=100, train_size=12, test_size=50, draws=2, max_time=1e3
@@ -53,21 +54,30 @@ def _draw(config: Config, p: float, draw: int) -> tuple[Floats, Floats, Floats, 
     return x, one_hot, x_test, test_labels, int(rng.integers(2**31))
 
 
-def compute(config: Config) -> runs.Result[Config]:
-    """For each loss, p and draw: rows of time, loss, label error and test error."""
-    cases = list(product(range(len(config.corruptions)), range(config.draws)))
-    draws = [_draw(config, config.corruptions[index], draw) for index, draw in cases]
-    x, y, x_test, test_labels, seeds = zip(*draws, strict=True)
+def _train(config: Config, draw: int) -> dict[str, list[Floats]]:
+    """For each loss and p: rows of time, loss, label error and test error."""
+    x, y, x_test, test_labels, seeds = zip(
+        *(_draw(config, p, draw) for p in config.corruptions), strict=True
+    )
     network, arrays = networks.MirroredNetwork(config.width, _CLASSES), {}
     for loss in _LOSSES:
         histories = networks.train_flow(
             network, x, y, config.max_time, seed=seeds, loss=loss, probe=x_test,
             until_label_error=0, overshoot=1.5,
         )  # fmt: skip
-        for (index, draw), run, labels in zip(cases, histories, test_labels, strict=True):
+        for index, (run, labels) in enumerate(zip(histories, test_labels, strict=True)):
             test_error = (run.probe.argmax(-1) != labels).mean(1)
             test_error[0] = 1  # all outputs are 0, which names no class
             arrays[f"{loss}_{index}_{draw}"] = [run.times, run.loss, run.label_error, test_error]
+    return arrays
+
+
+def compute(config: Config, parts: runs._Parts | None = None) -> runs.Result[Config]:
+    parts, arrays = parts or runs._Parts(), dict[str, np.ndarray]()
+    for draw in progress.track(range(config.draws), "draws"):
+        arrays |= parts.get(
+            config.changed(draws=1), f"draw{draw}", partial(_train, config, draw), keep=True
+        )
     return runs.Result(config, arrays)
 
 

@@ -1,6 +1,7 @@
 """AlexNet on CIFAR-10 with corrupted labels: the cost of training until the labels fit."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,8 +58,10 @@ _IMAGES_PER_DECAY = 50_000
 _CURVES = ("loss", "label_error", "test_error")
 
 
-def _train(config: Config, cifar: "data.Cifar10", p: float, folder: Path | None) -> Floats:
-    """The curves (3, epochs + 1) of one run. Epoch e shuffles by (seed, e), so a run can resume."""
+def _train(
+    config: Config, cifar: "data.Cifar10", p: float, folder: Path | None
+) -> dict[str, Floats]:
+    """The curves of one run. Epoch e shuffles by (seed, e), so a run can resume."""
     import optax
 
     steps_per_decay = -(-_IMAGES_PER_DECAY // config.batch_size)
@@ -67,13 +70,14 @@ def _train(config: Config, cifar: "data.Cifar10", p: float, folder: Path | None)
     )
     n, n_test = config.train_size, config.test_size
     labels = data.corrupt_labels(np.random.default_rng(config.seed), cifar.train_labels[:n], p, 10)
-    return networks._train_classifier(
+    curves = networks._train_classifier(
         networks.AlexNet(config.channels), optax.sgd(rate, config.momentum),
         (cifar.train_images[:n], labels), (cifar.test_images[:n_test], cifar.test_labels[:n_test]),
         seed=config.seed, batch_size=config.batch_size, max_epochs=config.max_epochs,
         until_label_error=config.label_tolerance, extra_epochs=config.extra_epochs,
         store=runs.Checkpoints(folder),
     )  # fmt: skip
+    return dict(zip(_CURVES, curves, strict=True))
 
 
 def _describe(config: Config, cifar: "data.Cifar10") -> str:
@@ -87,17 +91,23 @@ def _describe(config: Config, cifar: "data.Cifar10") -> str:
     )
 
 
-def compute(config: Config, checkpoints: Path | None = None) -> runs.Result[Config]:
+def compute(
+    config: Config, checkpoints: Path | None = None, parts: runs._Parts | None = None
+) -> runs.Result[Config]:
     """Train one network for each p. With `checkpoints`, a killed run resumes from that folder."""
     cifar = data.load_cifar10(config.data)
     sizes = len(cifar.train_labels), len(cifar.test_labels)
     if config.train_size > sizes[0] or config.test_size > sizes[1]:
         raise InputError(f"train_size and test_size can be at most {sizes[0]} and {sizes[1]}.")
-    arrays = {}
+    parts, arrays = parts or runs._Parts(), {}
     for index, p in enumerate(config.corruptions):
         folder = checkpoints and checkpoints / f"{cifar.fingerprint}-{index}"
-        for name, curve in zip(_CURVES, _train(config, cifar, p, folder), strict=True):
-            arrays[f"{name}_{index}"] = curve
+        alone, label = (
+            config.changed(corruptions=(float(p),), data_note=""),
+            f"p{p:g}-{cifar.fingerprint}",
+        )
+        curves = parts.get(alone, label, partial(_train, config, cifar, p, folder), keep=True)
+        arrays |= {f"{name}_{index}": curve for name, curve in curves.items()}
     return runs.Result(config, arrays, _describe(config, cifar))
 
 

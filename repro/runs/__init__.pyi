@@ -15,5 +15,6 @@ from ._result import Result as Result
 from ._statistics import slope as slope
 from ._storage.checkpoints import Checkpoints as Checkpoints
 from ._storage.execute import run as run
+from ._storage.parts import _Parts as _Parts
 from ._storage.store import load as load
 from ._style import COLOURS as COLOURS

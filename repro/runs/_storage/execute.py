@@ -16,6 +16,7 @@ from repro.runs import _registry
 from repro.runs._config import Config, Preset, differences
 from repro.runs._result import Result
 from repro.runs._storage import compiled, environment, keys, store
+from repro.runs._storage.parts import _Parts
 
 log = logging.getLogger("repro")
 
@@ -28,15 +29,20 @@ def preset_config(name: str, preset: str, changes: Mapping[str, object]) -> Conf
     return _registry.module(name).PRESETS[preset].changed(**changes)
 
 
-def compute(name: str, config: Config, checkpoints: Path | None = None) -> Result:
+def compute(
+    name: str, config: Config, checkpoints: Path | None = None, kept: Path | None = None
+) -> Result:
     """The figure's arrays, with a record of where they were computed."""
-    function = _registry.module(name).compute
-    resumable = "checkpoints" in inspect.signature(function).parameters
+    function, parts = (
+        _registry.module(name).compute,
+        _Parts(checkpoints and checkpoints / "parts", kept),
+    )
+    offered, wanted = {"checkpoints": checkpoints, "parts": parts}, inspect.signature(function)
     origin, start = environment.describe(), time.perf_counter()
     with compiled.repairing():
-        result = function(config, checkpoints) if resumable else function(config)
-    result.name = name
-    result.environment = origin | {"seconds": round(time.perf_counter() - start, 1)}
+        result = function(config, **{k: v for k, v in offered.items() if k in wanted.parameters})
+    seconds = time.perf_counter() - start + sum(parts.earlier_seconds)
+    result.name, result.environment = name, origin | {"seconds": round(seconds, 1)}
     return result
 
 
@@ -56,14 +62,14 @@ def _shared(name: str, config: Config, out: Path) -> Result | None:
     return result
 
 
-def _resumed(name: str, config: Config, work: Path) -> Result:
+def _resumed(name: str, config: Config, work: Path, kept: Path | None) -> Result:
     """`compute` with checkpoints in `work`, beside which a file names the code that began them."""
     origin = Path(f"{work}.code")
     if not work.exists():
         origin.write_text(environment.code())
     elif not origin.exists() or origin.read_text() != environment.code():
         log.warning("Resuming checkpoints that other code wrote. To start anew, delete %s.", work)
-    return compute(name, config, work)
+    return compute(name, config, work, kept)
 
 
 def _rank(name: str, preset: str, config: Config) -> str:
@@ -124,13 +130,14 @@ def run(
     if out is None:
         return compute(name, config)
     rank = _rank(name, preset, config)
+    kept = store.path(out, name, ".parts") if rank in ("custom", "paper") else None
     work = keys.folder(Path(out, ".work"), name, config, prefix=f"{name}-")
     work.parent.mkdir(parents=True, exist_ok=True)  # an unwritable folder fails before the work
     with FileLock(f"{work}.lock"):
         result = (
             _shared(name, config, Path(out))
             or _shared(name, config, Path(out, rank))
-            or _resumed(name, config, work)
+            or _resumed(name, config, work, kept)
         )
         result.environment["scale"] = rank
         # Another run may have stored this figure meanwhile, so the place is decided only now.

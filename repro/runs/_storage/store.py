@@ -114,7 +114,7 @@ def _read(source: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     return header, arrays
 
 
-def load_arrays(name: str, source: Path) -> Result:
+def load_arrays(name: str, source: Path, remedy: str | None = None) -> Result:
     again = f"Make it with `python -m repro run {name}"
     config_type = _registry.module(name).Config
     try:
@@ -124,7 +124,7 @@ def load_arrays(name: str, source: Path) -> Result:
     except PermissionError:
         raise DataError(f"{source} may not be read. Ask its owner for permission.") from None
     except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise DamagedError(f"{source} is damaged. {again} --force`.") from None
+        raise DamagedError(f"{source} is damaged. {remedy or again + ' --force`.'}") from None
     result = Result(config_type.restored(header["config"]), arrays, header["note"])
     result.name, result.environment = name, header["environment"]
     return result
