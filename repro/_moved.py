@@ -13,7 +13,7 @@ _NEW_PATHS = {
     "repro.networks._euler": "repro.networks._training.euler",
     "repro.networks._flow": "repro.networks._training.flow",
     "repro.networks._history": "repro.networks._training.history",
-    "repro.networks._mirrored": "repro.networks._models.mirrored",
+    "repro.networks._mirrored": "repro.networks._models.two_layer",
     "repro.networks._rkc": "repro.networks._training.rkc",
     "repro.networks._sgd": "repro.networks._training.sgd",
     "repro.networks._stopping": "repro.networks._training.stopping",

@@ -76,12 +76,15 @@ def test_a_list_that_ends_too_soon_is_pointed_out(method, recwarn):
 
 def test_the_classifiers_probabilities_are_usable_under_label_noise(rng):
     x, labels = load_breast_cancer(return_X_y=True)
-    x, order = scale(x), rng.permutation(len(x))
-    train, test, noisy = order[:400], order[400:], labels ^ (rng.uniform(size=len(x)) < 0.2)
-    ours, theirs = (
-        log_loss(labels[test], model.fit(x[train], noisy[train]).predict_proba(x[test]))
-        for model in (WideNetworkClassifier(200, t=30.0), LogisticRegression())
-    )
+    x, losses = scale(x), []
+    for _ in range(4):  # 80 held-out rows leave much to chance
+        train, test = np.split(rng.permutation(len(x)), [400])
+        noisy = labels ^ (rng.uniform(size=len(x)) < 0.2)
+        losses.append([
+            log_loss(noisy[test], model.fit(x[train], noisy[train]).predict_proba(x[test]))
+            for model in (WideNetworkClassifier(200, t=100.0), LogisticRegression())
+        ])  # fmt: skip
+    ours, theirs = np.mean(losses, axis=0)
     assert ours < 1.1 * theirs
 
 

@@ -11,7 +11,7 @@ from repro._core.types import PyTree
 
 if TYPE_CHECKING:
     from jax import Array
-    from jax.typing import ArrayLike
+    from jax.typing import ArrayLike, DTypeLike
 
 
 @contextmanager
@@ -39,6 +39,21 @@ def widened(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.itemsize >= 4 else np.dtype(np.float32)
 
 
+def cast(tree: PyTree, dtype: "DTypeLike") -> PyTree:
+    """The tree's numbers as JAX arrays of this type. Indices, counters and keys keep theirs."""
+    import jax
+    import jax.numpy as jnp
+
+    def one(leaf: "ArrayLike") -> "Array":
+        own = jnp.result_type(leaf)
+        is_whole_number = np.ndim(leaf) == 0 and jnp.issubdtype(own, jnp.signedinteger)
+        return jnp.asarray(
+            leaf, dtype if is_whole_number or jnp.issubdtype(own, jnp.floating) else None
+        )
+
+    return jax.tree.map(one, tree)
+
+
 def follow_dtype(function: Callable[..., "Array"], node: PyTree, *arrays: "ArrayLike") -> "Array":
     """`function(node, *arrays)` in the arrays' floating type, to which `node`'s numbers are cast.
 
@@ -53,8 +68,7 @@ def follow_dtype(function: Callable[..., "Array"], node: PyTree, *arrays: "Array
 
     def call() -> "Array":
         dtype = widened(jnp.result_type(*given, float))
-        cast_node, cast_arrays = jax.tree.map(lambda a: jnp.asarray(a, dtype), (node, given))
-        return function(cast_node, *cast_arrays)
+        return function(cast(node, dtype), *(jnp.asarray(a, dtype) for a in given))
 
     for array in arrays:
         if not isinstance(array, jax.Array):

@@ -7,5 +7,6 @@ from ._convert import spiky_smooth as spiky_smooth
 from ._convert import to_kernel as to_kernel
 from ._series import HermiteSeries as HermiteSeries
 from ._sine import _is_spiky_relu as _is_spiky_relu
+from ._sine import _sine_of_turns as _sine_of_turns
 from ._sine import sine_spike as sine_spike
 from ._sine import spiky_relu as spiky_relu

@@ -37,12 +37,12 @@ def _sine_and_cosine(turns: Array) -> tuple[Array, Array]:
 
 
 @jax.custom_jvp
-def sine_of_turns(turns: Array) -> Array:
+def _sine_of_turns(turns: Array) -> Array:
     """sin(2π·turns). In float32 it is a polynomial, within 1e-6, that a CPU can vectorise."""
     return _sine_and_cosine(turns)[0]
 
 
-sine_of_turns.defjvps(lambda move, _, turns: 2 * jnp.pi * _sine_and_cosine(turns)[1] * move)
+_sine_of_turns.defjvps(lambda move, _, turns: 2 * jnp.pi * _sine_and_cosine(turns)[1] * move)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Sine:
 
     def __call__(self, x: ArrayLike) -> Array:
         def wave(_: None, z: Array) -> Array:
-            return self.amplitude * sine_of_turns(self.frequency / (2 * np.pi) * z + 1 / 8)
+            return self.amplitude * _sine_of_turns(self.frequency / (2 * np.pi) * z + 1 / 8)
 
         return precision.follow_dtype(wave, None, x)
 

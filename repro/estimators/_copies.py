@@ -13,7 +13,7 @@ from repro._core.types import Floats
 
 _NEIGHBOURS = 10
 # Distances of copies, as shares of the usual distance to the last of those neighbours.
-_CLOSE, _CLOSE_IF_Y_IS_EQUAL = 0.02, 0.5
+_CLOSE, _CLOSE_IF_Y_IS_EQUAL = 0.02, 0.25
 _COINCIDENCE = 0.02  # if two rows share their y more often than this, y is discrete
 
 

@@ -1,10 +1,12 @@
 from ._base import Kernel as Kernel
 from ._base import _evaluated as _evaluated
+from ._base import _OnImages as _OnImages
 from ._base import _require_kernel as _require_kernel
 from ._bridge import StaxKernel as StaxKernel
 from ._bridge import neural_tangents as neural_tangents
 from ._hermite import _hermite_basis as _hermite_basis
 from ._hermite import _hermite_quadrature as _hermite_quadrature
+from ._layers import _ResidualNTK as _ResidualNTK
 from ._markov import _MarkovTerm as _MarkovTerm
 from ._radial import Gaussian as Gaussian
 from ._radial import Laplace as Laplace

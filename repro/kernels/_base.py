@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from repro._core import checks, memory, precision
-from repro._core.pytree import Pytree, is_traced
+from repro._core.pytree import Pytree, is_traced, static
 from repro.errors import InputError
 from repro.kernels import _markov
 
@@ -19,6 +19,7 @@ Points: TypeAlias = Float[Array, "n d"]
 Gram: TypeAlias = Float[Array, "n1 n2"]
 
 _TILE = 400
+_ANY_NUMBER = 2**40
 # What a kernel may declare of its structure, for the solvers. Each is true of one `evaluate`.
 _DECLARATIONS = ("_markov_terms", "_signal_and_spikes")
 
@@ -56,10 +57,21 @@ class Kernel(Pytree):
         """The smooth and the spiky summand, if the kernel has them."""
         return None
 
+    def _parts(self) -> "list[Kernel]":
+        fields = jax.tree.leaves(vars(self), is_leaf=lambda part: isinstance(part, Kernel))
+        return [part for part in fields if isinstance(part, Kernel)]
+
     def _widths(self) -> list[float]:
         """Distances over which the kernel falls off, which a quadrature should resolve."""
-        parts = jax.tree.leaves(vars(self), is_leaf=lambda part: isinstance(part, Kernel))
-        return [width for part in parts if isinstance(part, Kernel) for width in part._widths()]
+        return [width for part in self._parts() for width in part._widths()]
+
+    def _takes_images(self) -> bool:
+        """Whether `evaluate` takes examples of any shape. Other kernels get them flattened."""
+        return any(part._takes_images() for part in self._parts())
+
+    def _most_rows(self, shape: tuple[int, ...]) -> int:
+        """How many examples of this shape `evaluate` may be given on each side, for its memory."""
+        return min([_ANY_NUMBER, *(part._most_rows(shape) for part in self._parts())])
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         """The Gram matrix (n1, n2) of checked inputs (n1, d) and (n2, d).
@@ -72,7 +84,7 @@ class Kernel(Pytree):
         """The Gram matrix K(x1, x2).
 
         Args:
-            x1: Points (n1, d).
+            x1: Points (n1, d), or images (n1, …) for the kernel of a network that takes them.
             x2: Points (n2, d). Without them the matrix is K(x1, x1), which takes half the work.
 
         Returns:
@@ -83,10 +95,11 @@ class Kernel(Pytree):
             if not is_traced(x):
                 checks.finite(name, x)
         first, second = np.shape(x1), np.shape(points[-1])
-        if len(first) != 2 or first[1:] != second[1:] or first[1] == 0:
+        has_rows = len(first) == 2 or (len(first) > 2 and self._takes_images())
+        if not has_rows or first[1:] != second[1:] or 0 in first[1:]:
             raise InputError(
                 f"A kernel takes shapes (n1, d) and (n2, d); got {first} and {second}. "
-                "Points on the line are x[:, None]."
+                "Points on the line are x[:, None], and flattened images x.reshape(len(x), -1)."
             )
         if first[0] * second[0] > 10**7:
             what = f"A {first[0]:,} × {second[0]:,} Gram matrix"
@@ -107,6 +120,8 @@ class Kernel(Pytree):
 
 
 def _evaluated(kernel: Kernel, x1: Points, x2: Points) -> Gram:
+    if x1.ndim > 2 and not kernel._takes_images():
+        x1, x2 = (x.reshape(len(x), math.prod(x.shape[1:])) for x in (x1, x2))
     values = kernel.evaluate(x1, x2)
     if (shape := getattr(values, "shape", None)) != (len(x1), len(x2)):
         raise InputError(
@@ -127,10 +142,13 @@ def _cut(length: int, longest: int) -> tuple[int, range]:
 def gram(kernel: Kernel, x1: Points, x2: Points | None = None) -> Gram:
     """The Gram matrix in tiles that stay in cache. Without x2, half of them are mirror images."""
     symmetric, x2 = x2 is None, x1 if x2 is None else x2
-    if len(x1) * len(x2) <= 4 * _TILE**2:
+    most = kernel._most_rows(x1.shape[1:])
+    if len(x1) * len(x2) <= 4 * _TILE**2 and (
+        max(len(x1), len(x2)) <= most or not x1.size * x2.size
+    ):
         return _evaluated(kernel, x1, x2)
-    height, rows = _cut(len(x1), max(_TILE, _TILE**2 // len(x2)))
-    width, columns = _cut(len(x2), max(_TILE, _TILE**2 // len(x1)))
+    height, rows = _cut(len(x1), min(most, max(_TILE, _TILE**2 // len(x2))))
+    width, columns = _cut(len(x2), min(most, max(_TILE, _TILE**2 // len(x1))))
 
     def fill(matrix: Gram, corner: Array) -> tuple[Gram, None]:
         row, column = corner
@@ -161,7 +179,7 @@ class Sum(Kernel):
     right: Kernel
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return self.left.evaluate(x1, x2) + self.right.evaluate(x1, x2)
+        return _evaluated(self.left, x1, x2) + _evaluated(self.right, x1, x2)
 
     def _markov_terms(self) -> _markov.Terms:
         return _markov.added(self.left._markov_terms(), self.right._markov_terms())
@@ -172,7 +190,7 @@ class Product(Kernel):
     right: Kernel
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return self.left.evaluate(x1, x2) * self.right.evaluate(x1, x2)
+        return _evaluated(self.left, x1, x2) * _evaluated(self.right, x1, x2)
 
 
 class Scaled(Kernel):
@@ -183,7 +201,27 @@ class Scaled(Kernel):
         self._require_positive("scale", or_zero=True)
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return self.scale * self.kernel.evaluate(x1, x2)
+        return self.scale * _evaluated(self.kernel, x1, x2)
 
     def _markov_terms(self) -> _markov.Terms:
         return _markov.scaled(self.kernel._markov_terms(), float(self.scale))
+
+
+class _OnImages(Kernel):
+    """A kernel of images, for solvers that keep each image as a flat row."""
+
+    kernel: Kernel
+    shape: tuple[int, ...] = static()
+
+    def __repr__(self) -> str:
+        return repr(self.kernel)
+
+    def evaluate(self, x1: Points, x2: Points) -> Gram:
+        return _evaluated(self.kernel, x1.reshape(-1, *self.shape), x2.reshape(-1, *self.shape))
+
+    def _most_rows(self, shape: tuple[int, ...]) -> int:
+        return self.kernel._most_rows(self.shape)
+
+    def _signal_and_spikes(self) -> tuple[Kernel, Kernel] | None:
+        parts = self.kernel._signal_and_spikes()
+        return parts and (_OnImages(parts[0], self.shape), _OnImages(parts[1], self.shape))

@@ -15,12 +15,13 @@ from types import ModuleType
 from typing import Self, SupportsIndex
 
 import cloudpickle
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from repro._core import checks
 from repro._core.pytree import static
-from repro.errors import DataError
+from repro.errors import DataError, InputError
 from repro.kernels._base import Gram, Kernel, Points
 
 _ALIAS = "_repro_neural_tangents"
@@ -78,7 +79,7 @@ def _unpickled(python: tuple[int, int], kernel_fn: bytes, get: str) -> "StaxKern
 
 
 class StaxKernel(Kernel):
-    """Any network of neural-tangents as a kernel.
+    """Any network of neural-tangents as a kernel. A convolutional one takes images (n, h, w, c).
 
     Args:
         kernel_fn: The third of the functions that a `stax` layer returns.
@@ -105,6 +106,23 @@ class StaxKernel(Kernel):
 
     def __deepcopy__(self, memo: dict) -> Self:
         return self  # it is immutable, and a copy would be compiled anew
+
+    def _takes_images(self) -> bool:
+        return True
+
+    def _most_rows(self, shape: tuple[int, ...]) -> int:
+        if len(shape) == 1:
+            return super()._most_rows(shape)
+        # Between two images it may keep a covariance for each pixel, or for each pair of pixels.
+        image = jax.ShapeDtypeStruct((1, *shape), np.float32)
+        try:
+            steps = jax.make_jaxpr(self.evaluate)(image, image).eqns
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"This StaxKernel cannot take examples of shape {shape}: {error}"
+            ) from None
+        largest = max(math.prod(result.aval.shape) for step in steps for result in step.outvars)  # type: ignore[attr-defined]
+        return max(1, math.isqrt(2**21 // largest))
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         return self.kernel_fn(x1, x2, self.get).astype(x1.dtype)

@@ -21,7 +21,7 @@ def root(square: Array, floor: float = 0.0) -> Array:
 @jax.custom_jvp
 def vanishing(value: Array) -> Array:
     """0, with all the derivatives of `value`. Unless they are taken, `value` is not computed."""
-    return jnp.zeros_like(value)
+    return jnp.where(False, value, 0)  # not zeros_like, which vmap would leave unbatched
 
 
 vanishing.defjvp(lambda value, move: (vanishing(*value), move[0]))

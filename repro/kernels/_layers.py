@@ -5,6 +5,7 @@ gain g of the weights, the next layer's covariance and tangent kernel are
 
     Σ = g·E σ(u)σ(v) + hidden_bias_std²,    Θ = g·(E σ(u)σ(v) + Θ_before·E σ'(u)σ'(v)) + bias².
 
+A residual block adds these, times its variance, to the Σ and Θ before it.
 An activation σ supplies the two expectations. The layers are one compiled loop.
 """
 
@@ -15,7 +16,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from repro.kernels._base import Gram, Points
+from repro.kernels._base import Gram, Kernel, Points
 from repro.kernels._geometry import (
     Angle,
     angle_between,
@@ -82,17 +83,34 @@ def _next_layer(nonlinearity: Nonlinearity, z: Gaussians, scaling: Scaling) -> G
     return Gaussians(std1, std2, angle_from_chords(chord, 4 - chord), apart, (first, second, both))
 
 
+def _added(z: Gaussians, branch: Gaussians, variance: float) -> Gaussians:
+    """The law of the sums z + √variance·branch, whose terms are independent."""
+    (std1, u1), (std2, u2) = (
+        polar(jnp.stack([own, variance**0.5 * new], 1))
+        for own, new in zip(z[:2], branch[:2], strict=True)
+    )
+    chord = squared_distances(u1, u2)
+    for k, (_, sine, cosine) in enumerate([z.angle, branch.angle]):
+        chord += jnp.outer(u1[:, k], u2[:, k]) * (sine**2 + (1 - cosine) ** 2)
+    apart, moments = jax.tree.map(lambda a, b: a + variance * b, z[3:], branch[3:])
+    return Gaussians(std1, std2, angle_from_chords(chord, 4 - chord), apart, moments)
+
+
 def nngp_and_ntk(
-    nonlinearity: Nonlinearity, scaling: Scaling, depth: int, x1: Points, x2: Points
-) -> tuple[Gram, Gram]:
-    """Σ and Θ of the output, after `depth` hidden layers."""
+    nonlinearity: Nonlinearity, scaling: Scaling, depth: int, x1: Points, x2: Points,
+    block_variance: float | None = None,
+) -> tuple[Gram, Gram]:  # fmt: skip
+    """Σ and Θ of the output, after `depth` hidden layers, which residual blocks may join."""
 
     def through(z: Gaussians, ntk: Gram) -> tuple[Gram, Gram]:
         values, slopes = (scaling.output_variance * each for each in nonlinearity.products(z))
         return values + scaling.hidden_bias_std**2, values + slopes * ntk + scaling.bias**2
 
     def layer(_: Array, carry: tuple[Gaussians, Gram]) -> tuple[Gaussians, Gram]:
-        return _next_layer(nonlinearity, carry[0], scaling), through(*carry)[1]
+        z, ntk = _next_layer(nonlinearity, carry[0], scaling), through(*carry)[1]
+        if block_variance is None:
+            return z, ntk
+        return _added(carry[0], z, block_variance), carry[1] + block_variance * ntk
 
     x1, x2 = scaling.input_gain * x1, scaling.input_gain * x2
     z1, z2 = (with_constant(x, scaling.hidden_bias_std) for x in (x1, x2))
@@ -101,3 +119,24 @@ def nngp_and_ntk(
     z = Gaussians(std1, std2, angle_between(u1, u2), squared_distances(z1, z2), moments)
     first = z, nonlinearity.input_kernel(x1, x2, z, scaling)
     return through(*(jax.lax.fori_loop(1, depth, layer, first) if depth > 1 else first))
+
+
+class NetworkKernel(Kernel):
+    """The NTK of the network that `_network` describes."""
+
+    def _network(self, dimension: int) -> tuple[Nonlinearity, Scaling, int]:
+        """Its activation, its scaling, and the number of its hidden layers."""
+        raise NotImplementedError
+
+    def evaluate(self, x1: Points, x2: Points) -> Gram:
+        return nngp_and_ntk(*self._network(x1.shape[1]), x1, x2)[1]
+
+
+class _ResidualNTK(Kernel):
+    """That network with a residual block of variance 1/(depth − 1) between its hidden layers."""
+
+    plain: NetworkKernel
+
+    def evaluate(self, x1: Points, x2: Points) -> Gram:
+        nonlinearity, scaling, depth = self.plain._network(x1.shape[1])
+        return nngp_and_ntk(nonlinearity, scaling, depth, x1, x2, 1 / (depth - 1))[1]

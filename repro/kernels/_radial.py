@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from repro._core.pytree import static
 from repro.errors import InputError
 from repro.kernels import _markov
-from repro.kernels._base import Gram, Kernel, Points, Scalar, Scaled, _require_kernel
+from repro.kernels._base import Gram, Kernel, Points, Scalar, Scaled, _evaluated, _require_kernel
 from repro.kernels._geometry import root, squared_distances
 
 
@@ -138,7 +138,7 @@ class SpikySmooth(Kernel):
         self._require_positive("rho", or_zero=True)
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return self.smooth.evaluate(x1, x2) + self.rho * self.spike.evaluate(x1, x2)
+        return _evaluated(self.smooth, x1, x2) + self.rho * _evaluated(self.spike, x1, x2)
 
     def _markov_terms(self) -> _markov.Terms:
         spikes = _markov.scaled(self.spike._markov_terms(), float(self.rho))

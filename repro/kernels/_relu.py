@@ -14,9 +14,9 @@ from jaxtyping import Array
 from repro._core import checks
 from repro._core.pytree import static
 from repro.kernels import _markov
-from repro.kernels._base import Gram, Kernel, Points, Scalar
+from repro.kernels._base import Gram, Points, Scalar
 from repro.kernels._geometry import Angle, vanishing
-from repro.kernels._layers import Gaussians, Nonlinearity, nngp_and_ntk
+from repro.kernels._layers import Gaussians, NetworkKernel, Nonlinearity, nngp_and_ntk
 from repro.kernels._scalings import Scaling
 
 
@@ -43,7 +43,7 @@ class _Rectifier(Nonlinearity):
         return jnp.outer(z.std1, z.std2) * z.angle.cosine
 
 
-class _Relu(Kernel):
+class _Relu(NetworkKernel):
     depth: int = static(default=1)
     bias: Scalar = 1.0
 
@@ -51,9 +51,8 @@ class _Relu(Kernel):
         checks.count("depth", self.depth)
         self._require_positive("bias", or_zero=True)
 
-    def _nngp_and_ntk(self, x1: Points, x2: Points) -> tuple[Gram, Gram]:
-        scaling = Scaling(2.0, 1.0, bias=self.bias, hidden_bias_std=self.bias)
-        return nngp_and_ntk(_Rectifier(), scaling, self.depth, x1, x2)
+    def _network(self, dimension: int) -> tuple[Nonlinearity, Scaling, int]:
+        return _Rectifier(), Scaling(2.0, 1.0, self.bias, hidden_bias_std=self.bias), self.depth
 
 
 class ReluNTK(_Relu):
@@ -70,9 +69,6 @@ class ReluNTK(_Relu):
         >>> ReluNTK()([[0.0]], [[0.0], [1.0]]).round(4)
         array([[3.    , 2.8183]])
     """
-
-    def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return self._nngp_and_ntk(x1, x2)[1]
 
     def _markov_terms(self) -> _markov.Terms:
         bias = float(self.bias)
@@ -94,4 +90,4 @@ class ReluNNGP(_Relu):
     """
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return self._nngp_and_ntk(x1, x2)[0]
+        return nngp_and_ntk(*self._network(x1.shape[1]), x1, x2)[0]

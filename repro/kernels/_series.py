@@ -13,8 +13,8 @@ from repro._core.pytree import is_traced, static
 from repro.kernels._base import Gram, Kernel, Points
 from repro.kernels._geometry import root, vanishing
 from repro.kernels._hermite import _hermite_basis, _hermite_quadrature
-from repro.kernels._layers import Gaussians, Nonlinearity, nngp_and_ntk
-from repro.kernels._scalings import _scaling_of, _ScalingName
+from repro.kernels._layers import Gaussians, NetworkKernel, Nonlinearity
+from repro.kernels._scalings import Scaling, _scaling_of, _ScalingName
 
 _TERMS = 256
 
@@ -104,7 +104,7 @@ class _Expanded(Nonlinearity):
         return self._product(self.activation, z), self._product(_derivative(self.activation), z)
 
 
-class ActivationNTK(Kernel):
+class ActivationNTK(NetworkKernel):
     """The NTK of a `MirroredNetwork` with any `activation`, from 256 Hermite terms.
 
     For smooth activations and inputs of order 1 it is exact to about 1e-8. A kink costs up to
@@ -129,7 +129,6 @@ class ActivationNTK(Kernel):
         _scaling_of(self.scaling, 1)
         checks.count("depth", self.depth)
 
-    def evaluate(self, x1: Points, x2: Points) -> Gram:
-        scaling = _scaling_of(self.scaling, x1.shape[1])
-        expanded = _Expanded(self.activation, can_vanish=not scaling.hidden_bias_std)
-        return nngp_and_ntk(expanded, scaling, self.depth, x1, x2)[1]
+    def _network(self, dimension: int) -> tuple[Nonlinearity, Scaling, int]:
+        scaling = _scaling_of(self.scaling, dimension)
+        return _Expanded(self.activation, not scaling.hidden_bias_std), scaling, self.depth

@@ -6,12 +6,13 @@ import jax.numpy as jnp
 from jax.scipy.special import dawsn
 from jaxtyping import Array
 
+from repro._core import checks
 from repro._core.pytree import static
 from repro.kernels._base import Gram, Kernel, Points, Scalar
 from repro.kernels._geometry import Angle
-from repro.kernels._layers import Gaussians, Nonlinearity, nngp_and_ntk
+from repro.kernels._layers import Gaussians, NetworkKernel, Nonlinearity, nngp_and_ntk
 from repro.kernels._relu import relu_correlations
-from repro.kernels._scalings import _scaling_of, _ScalingName
+from repro.kernels._scalings import Scaling, _scaling_of, _ScalingName
 
 
 @dataclass
@@ -78,7 +79,7 @@ class _SpikyRectifier(Nonlinearity):
         return values + self.rho * sine_values, slopes + self.rho * sine_slopes
 
 
-class SpikyReluNTK(Kernel):
+class SpikyReluNTK(NetworkKernel):
     """The NTK of a `MirroredNetwork` with the activation ReLU + √(ργ)·sin(√(2/γ)·z + π/4).
 
     It is in closed form, and includes the cross terms of ReLU and sine.
@@ -87,6 +88,7 @@ class SpikyReluNTK(Kernel):
         gamma: The spike's bandwidth γ.
         rho: The spike's height ρ. With 0 this is the NTK of plain ReLU.
         scaling: "lai", "haas" or "plain", as in `MirroredNetwork`.
+        depth: The number of hidden layers. Later layers are scaled as the output layer is.
 
     Example:
         >>> SpikyReluNTK(rho=0.0, scaling="lai")([[0.0]], [[0.0], [1.0]]).round(4)  # ReluNTK()
@@ -96,12 +98,14 @@ class SpikyReluNTK(Kernel):
     gamma: Scalar = 1 / 5000
     rho: Scalar = 1.0
     scaling: _ScalingName = static(default="haas")
+    depth: int = static(default=1)
 
     def __post_init__(self) -> None:
         self._require_positive("gamma")
         self._require_positive("rho", or_zero=True)
         _scaling_of(self.scaling, 1)
+        checks.count("depth", self.depth)
 
-    def evaluate(self, x1: Points, x2: Points) -> Gram:
-        scaling = _scaling_of(self.scaling, x1.shape[1])
-        return nngp_and_ntk(_SpikyRectifier(self.gamma, self.rho), scaling, 1, x1, x2)[1]
+    def _network(self, dimension: int) -> tuple[Nonlinearity, Scaling, int]:
+        scaling = _scaling_of(self.scaling, dimension)
+        return _SpikyRectifier(self.gamma, self.rho), scaling, self.depth

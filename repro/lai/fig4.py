@@ -99,7 +99,7 @@ def compute(
     sizes = len(cifar.train_labels), len(cifar.test_labels)
     if config.train_size > sizes[0] or config.test_size > sizes[1]:
         raise InputError(f"train_size and test_size can be at most {sizes[0]} and {sizes[1]}.")
-    parts, arrays = parts or runs._Parts(), {}
+    parts, arrays = parts or runs._Parts(), dict[str, np.ndarray]()
     for index, p in enumerate(config.corruptions):
         folder = checkpoints and checkpoints / f"{cifar.fingerprint}-{index}"
         alone, label = (

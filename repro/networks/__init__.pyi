@@ -1,5 +1,14 @@
 from ._models.alexnet import AlexNet as AlexNet
-from ._models.mirrored import MirroredNetwork as MirroredNetwork
+from ._models.base import _limit_of as _limit_of
+from ._models.deep import MLP as MLP
+from ._models.deep import ConvNet as ConvNet
+from ._models.deep import ResNet as ResNet
+from ._models.lazy import Lazy as Lazy
+from ._models.mirrored import Mirrored as Mirrored
+from ._models.spiked import Spiked as Spiked
+from ._models.two_layer import MirroredNetwork as MirroredNetwork
+from ._tangent.kernel import TangentKernel as TangentKernel
+from ._tangent.kernel import empirical_ntk as empirical_ntk
 from ._training.classifier import _train_classifier as _train_classifier
 from ._training.euler import Euler as Euler
 from ._training.history import History as History

@@ -5,11 +5,11 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repro._core import checks, memory
+from repro._core import memory
 from repro._core.types import Floats
 from repro.errors import InputError
 from repro.regression._gram import _gram_product
-from repro.regression._problem import Problem, refuse_tracers
+from repro.regression._problem import Problem
 
 Part = Literal["whole", "signal", "spikes"]
 
@@ -69,8 +69,7 @@ class Fit:
                 "Only the fit of a SpikySmooth kernel, with its own `evaluate`, has a signal and "
                 "spikes."
             )
-        refuse_tracers(x)
-        points = checks.points("x", x, self._problem.x.shape[1])
+        points = self._problem.new_points(x)
         size = 16 * len(points) * self._solution.coefficients[0].size
         memory.require("This prediction", size, "Predict fewer points at a time.")
         values = np.moveaxis(self._solution.predict(points, part), 1, 0)

@@ -25,8 +25,12 @@ def _tile(kernel: Kernel, x1: Array, x2: Array) -> Array:
     return _evaluated(kernel, x1, x2)
 
 
-def _tiles(x: Floats) -> list[tuple[slice, Array]]:
-    size = min(_TILE, 128 if len(x) <= 128 else 1 << (len(x) - 1).bit_length())
+def _tiles(kernel: Kernel, x: Floats) -> list[tuple[slice, Array]]:
+    size = min(
+        _TILE,
+        kernel._most_rows(x.shape[1:]),
+        128 if len(x) <= 128 else 1 << (len(x) - 1).bit_length(),
+    )
     # Distinct filler points, since crowds of equal ones take the slow way to their distances.
     filler = np.random.default_rng(0).normal(0, x.shape[1] ** -0.5, (-len(x) % size, x.shape[1]))
     padded = np.concatenate([x, filler])
@@ -39,9 +43,9 @@ def _tiles(x: Floats) -> list[tuple[slice, Array]]:
 def _blocks(kernel: Kernel, x1: Floats, x2: Floats | None) -> Iterator[tuple[slice, slice, Floats]]:
     """The tiles of K(x1, x2); without x2, those of K(x1, x1) on and above the diagonal."""
     with precision.float64():
-        kernel = jax.tree.map(lambda leaf: jax.device_put(np.asarray(leaf, float)), kernel)
-        first = _tiles(x1)
-        second = first if x2 is None else _tiles(x2)
+        kernel = precision.cast(kernel, np.float64)
+        first = _tiles(kernel, x1)
+        second = first if x2 is None else _tiles(kernel, x2)
     for index, (rows, a) in progress.track(enumerate(first), "kernel"):
         partners = second[index:] if x2 is None else second
         with precision.float64():

@@ -12,7 +12,7 @@ from repro._core.pytree import is_traced
 from repro._core.types import Floats
 from repro._core.warn import warn
 from repro.errors import InputError, RepeatedInputWarning
-from repro.kernels import Kernel, _require_kernel
+from repro.kernels import Kernel, _OnImages, _require_kernel
 
 
 def refuse_tracers(*arguments: object) -> None:
@@ -44,7 +44,10 @@ class Problem(NamedTuple):
         refuse_tracers(kernel, x, y)
         if any(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(kernel)):
             kernel = jax.tree.map(copy.copy, kernel)  # the caller may change those arrays
-        inputs, targets = checks.sample(x, y)
+        inputs = checks.examples("x", x) if kernel._takes_images() else checks.points("x", x)
+        targets = checks.targets(y, len(inputs))
+        if inputs.ndim > 2:
+            kernel, inputs = _OnImages(kernel, inputs.shape[1:]), inputs.reshape(len(inputs), -1)
         order = np.lexsort(inputs.T[::-1]) if inputs.shape[1] > 1 else np.argsort(inputs[:, 0])
         inputs, columns = inputs.take(order, 0), targets.reshape(len(order), -1).take(order, 0)
         differs = (inputs[1:] != inputs[:-1]).any(1)
@@ -58,6 +61,12 @@ class Problem(NamedTuple):
         scatter = float(((offsets - np.repeat(shift, counts, axis=0)) ** 2).sum())
         means = columns[starts] + shift
         return cls(kernel, inputs[starts], means, counts.astype(float), scatter, targets.shape[1:])
+
+    def new_points(self, x: ArrayLike) -> Floats:
+        """Checked inputs like the problem's own, as flat rows."""
+        refuse_tracers(x)
+        shape = self.kernel.shape if isinstance(self.kernel, _OnImages) else self.x.shape[1:]
+        return checks.examples("x", x, shape).reshape(-1, self.x.shape[1])
 
     @property
     def rows(self) -> float:

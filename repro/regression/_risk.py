@@ -40,7 +40,7 @@ def _quadrature(f: Callable, interval: ArrayLike) -> Iterator[tuple[Floats, Floa
 
 
 def _average(points: ArrayLike) -> Iterator[tuple[Floats, Floats]]:
-    sample = checks.points("points", points)
+    sample = checks.examples("points", points)
     for block in np.array_split(sample, -(-checks.count("len(points)", len(sample)) // _BLOCK)):
         yield block, np.full(len(block), 1 / len(sample))
 

@@ -28,7 +28,7 @@ def gradient_flow(
 
     Args:
         kernel: Any kernel of `repro.kernels`, or your own.
-        x: Inputs (n, d), or (n,) on the line.
+        x: Inputs (n, d), or (n,) on the line, or images (n, …) if the kernel takes them.
         y: Targets (n,) or (n, outputs).
         t: A time or an array of times. Infinity is allowed.
         solver: "auto" takes the cheapest of "line", "lanczos" and "dense". Where Lanczos cannot
@@ -58,7 +58,7 @@ def ridge(
 
     Args:
         kernel: Any kernel of `repro.kernels`, or your own.
-        x: Inputs (n, d), or (n,) on the line.
+        x: Inputs (n, d), or (n,) on the line, or images (n, …) if the kernel takes them.
         y: Targets (n,) or (n, outputs).
         alpha: A ridge or an array of ridges. Zero interpolates.
         solver: "auto" takes the cheapest of "line", "lanczos" and "dense". Where Lanczos cannot
@@ -85,7 +85,7 @@ def interpolate(kernel: Kernel, x: ArrayLike, y: ArrayLike, *, solver: str = "au
 
     Args:
         kernel: Any kernel of `repro.kernels`, or your own.
-        x: Inputs (n, d), or (n,) on the line.
+        x: Inputs (n, d), or (n,) on the line, or images (n, …) if the kernel takes them.
         y: Targets (n,) or (n, outputs).
         solver: "auto" takes the cheapest of "line", "lanczos" and "dense". Where Lanczos cannot
             reach its tolerance, "dense" takes over.

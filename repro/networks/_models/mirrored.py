@@ -1,155 +1,26 @@
-"""The two-layer network of both papers."""
-
-from collections.abc import Callable
+"""Any module, made to start at 0."""
 
 import flax.linen as nn
-import jax
-import jax.numpy as jnp
-from jax.typing import ArrayLike
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from repro._core import checks, precision, references
-from repro._core.types import PyTree
-from repro.activations import _is_spiky_relu
-from repro.errors import InputError
-from repro.kernels import ActivationNTK, Kernel, ReluNTK, SpikyReluNTK, _scaling_of, _ScalingName
-
-# The bias's gradient is a sum over rows. Over few, XLA on a CPU is far faster at it as a product.
-_FEW_ROWS = 32
+from repro.networks._models.base import Wrapper
 
 
-def _mirrored(std: float | Array, sign: int) -> Callable[..., Array]:
-    """Normal entries for half the neurons (the last axis), and `sign` times them for the rest."""
+class Mirrored(Wrapper):
+    """f = (f₁ − f₂)/√2 for two copies of a module that start equal, and are trained apart.
 
-    def initialise(key: Array, shape: tuple[int, ...]) -> Array:
-        # Drawn in float32 always, so that a seed gives the same network in either precision.
-        half = std * jax.random.normal(key, (*shape[:-1], shape[-1] // 2), jnp.float32)
-        return jnp.concatenate([half, sign * half], axis=-1).astype(jnp.result_type(float))
-
-    return initialise
-
-
-def _floats(x: ArrayLike) -> Array:
-    if not isinstance(x, jax.Array):
-        checks.castable("x", x)
-    array = jnp.asarray(x)
-    return array.astype(precision.widened(jnp.result_type(array, float)))
-
-
-@jax.custom_jvp
-def _shared_gradient(z: Array) -> Array:
-    """z. Its gradient is computed once; XLA would redo it for each parameter that it feeds."""
-    return z
-
-
-_shared_gradient.defjvps(lambda move, *_: jax.lax.optimization_barrier(move))
-
-
-class MirroredNetwork(nn.Module):
-    """f(x) = √(2/m) Σ a_r σ(w_r·x + b_r) + b, from (n, d) to (n, outputs).
-
-    The second half of the neurons starts as the first with −a, so f starts at 0. a and w start
-    as N(0,1), and b as 0.
+    So f starts at 0, as the theory of both papers assumes, and has the module's tangent kernel.
+    The copies' variables are under "first" and "second" in each collection.
 
     Args:
-        width: The number m of neurons in both halves together.
-        outputs: The number of outputs.
-        activation: The function σ.
-        scaling: With "lai", b_r starts as N(0,1). With "haas", it starts as 0 and w·x is multiplied
-            by √(2/d). "plain" has √(1/m) and no biases, as `repro.activations` assumes.
+        module: Any linen module with the output (n,) or (n, outputs).
 
     Example:
-        >>> MirroredNetwork(1_000).limit_ntk()
-        ReluNTK(depth=1, bias=1.0)
+        >>> from repro.networks import train_flow
+        >>> train_flow(Mirrored(nn.Dense(1)), [1.0], [2.0], t=[0.0]).loss  # ½·2²
+        array([2.], dtype=float32)
     """
 
-    width: int
-    outputs: int = 1
-    activation: Callable[[Array], Array] = jax.nn.relu
-    scaling: _ScalingName = "lai"
-
-    def __post_init__(self) -> None:
-        if checks.count("width", self.width, minimum=2) % 2:
-            raise InputError(
-                f"width counts both mirrored halves and must be even; got {self.width}."
-            )
-        checks.count("outputs", self.outputs)
-        if not callable(self.activation):
-            raise InputError(f"activation must be a JAX function; got {self.activation!r}.")
-        _scaling_of(self.scaling, 1)
-        super().__post_init__()
-
-    def __reduce__(self) -> tuple:
-        # Only the settings, so that a stored network does not depend on Flax's internals.
-        activation = references.storable(self.activation)
-        return type(self), (self.width, self.outputs, activation, self.scaling)
-
     @nn.compact
-    def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n outputs"]:
-        scaling, m = _scaling_of(self.scaling, x.shape[-1]), self.width
-        own = {
-            "w": self.param("w", _mirrored(1, 1), (x.shape[-1], m)),
-            "b_hidden": self.param("b_hidden", _mirrored(scaling.hidden_bias_std, 1), (m,)),
-            "a": self.param("a", _mirrored(1, -1), (self.outputs, m)),
-            "b": self.param("b", lambda _: jnp.zeros(self.outputs)),
-        }
-        hidden = self.activation(_shared_gradient(self.preactivations({"params": own}, x)))
-        summed = (scaling.output_variance / m) ** 0.5 * (hidden @ own["a"].T)
-        return summed + scaling.bias * own["b"][None]
-
-    @nn.nowrap
-    def preactivations(self, params: PyTree, x: ArrayLike) -> Float[Array, "n width"]:
-        """What each hidden neuron hands to the activation."""
-        own, x = params["params"], _floats(x)
-        scaling = _scaling_of(self.scaling, x.shape[-1])
-        bias = scaling.bias * own["b_hidden"][None]
-        if x.ndim == 2 and 1 < len(x) <= _FEW_ROWS:
-            bias = jnp.ones((len(x), 1), bias.dtype) @ bias
-        return scaling.input_gain * x @ own["w"] + bias
-
-    @nn.nowrap
-    def empirical_ntk(self, params: PyTree, x1: ArrayLike, x2: ArrayLike) -> Array:
-        """⟨∇f(x), ∇f(x')⟩, the tangent kernel at these parameters.
-
-        Args:
-            params: The variables, as `init` returns them.
-            x1: Points (n1, d).
-            x2: Points (n2, d).
-
-        Returns:
-            An array (n1, n2), or (n1, n2, outputs, outputs) for several outputs.
-        """
-        x1, x2, a = _floats(x1), _floats(x2), params["params"]["a"]
-        scaling = _scaling_of(self.scaling, x1.shape[-1])
-        (values1, slopes1), (values2, slopes2) = (
-            jax.jvp(self.activation, (z,), (jnp.ones_like(z),))
-            for z in (self.preactivations(params, x) for x in (x1, x2))
-        )
-        gain = scaling.output_variance / self.width
-        with jax.default_matmul_precision("highest"):
-            outer = gain * values1 @ values2.T + scaling.bias**2
-            inputs = gain * (scaling.input_gain**2 * x1 @ x2.T + scaling.bias**2)
-            inner = jnp.einsum(
-                "ikr,jlr->ijkl", slopes1[:, None] * a[None], slopes2[:, None] * a[None]
-            )
-        kernel = jnp.tensordot(outer, jnp.eye(self.outputs), 0) + inputs[..., None, None] * inner
-        return kernel[..., 0, 0] if self.outputs == 1 else kernel
-
-    @nn.nowrap
-    def limit_ntk(self) -> Kernel:
-        """The kernel that `empirical_ntk` tends to as the width grows."""
-        if references.storable(self.activation) == ("jax.nn", "relu"):
-            return ReluNTK() if self.scaling == "lai" else SpikyReluNTK(1.0, 0.0, self.scaling)
-        if _is_spiky_relu(self.activation):
-            return SpikyReluNTK(self.activation.gamma, self.activation.rho, self.scaling)
-        return ActivationNTK(self.activation, self.scaling)
-
-    @nn.nowrap
-    def signal_and_spikes(self, params: PyTree, x: ArrayLike) -> tuple[Array, Array]:
-        """What the ReLU and the sine of `spiky_relu` add to f. The output bias is signal."""
-        if not _is_spiky_relu(self.activation):
-            raise InputError("Only a network with activation spiky_relu() has signal and spikes.")
-        unbiased = {"params": {**params["params"], "b": 0 * params["params"]["b"]}}
-        signal = self.clone(activation=jax.nn.relu).apply(params, x)
-        spikes = self.clone(activation=self.activation.spike).apply(unbiased, x)
-        return signal, spikes  # type: ignore[return-value]
+    def __call__(self, x: Array, **options: object) -> Array:
+        return (self._copy("first", x, options) - self._copy("second", x, options)) / 2**0.5

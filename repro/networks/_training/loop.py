@@ -93,7 +93,7 @@ def _begin(setup: Setup, given: tuple[Array, Variables, Task], plan: Plan) -> Ru
 def _bearings(records: Records, count: Array, plan: Plan) -> tuple[Array, Array, Array]:
     """A run's `slot`, `left` and `ended`, just after it has made `count` records."""
     times = jnp.asarray(plan.times)
-    now, ended = times[count - 1], count == len(times)
+    now, ended = times[count - 1], count > times.argmax()
     if plan.until_loss is not None or plan.until_label_error is not None:
         met = jnp.arange(len(times)) < count
         if plan.until_loss is not None:
@@ -175,7 +175,8 @@ def _train_chunk(
             run = Run(run.task, state, records, *_bearings(records, jnp.int32(count), plan))
 
     gradients = np.array(run.state.gradients, np.int64)
-    with progress.bar(method.name, len(plan.times), initial=np.min(run.slot), unit="record") as bar:
+    total, made = int(plan.times.argmax()) + 1, int(np.min(run.slot))
+    with progress.bar(method.name, total, initial=made, unit="record") as bar:
         while not np.all(run.ended):
             run = call(_advance, setup, run, plan)
             slot, stuck, spent = jax.device_get((run.slot, run.state.stuck, run.state.gradients))
@@ -187,7 +188,7 @@ def _train_chunk(
                 checkpoints.save(int(slot), run.state, run.records)
             loss = np.take_along_axis(np.asarray(run.records["loss"]), slot[..., None] - 1, -1)
             bar.set_postfix_str(f"time {now.min():.3g}, loss {loss.max():.3g}", refresh=False)
-            bar.update(slot.min() - bar.n)
+            bar.update(int(slot.min()) - bar.n)
     outcome = run.state.variables, gradients, run.slot, run.records
     return (
         jax.tree.map(lambda a: a[None], jax.device_get(outcome))
@@ -212,6 +213,8 @@ def train(
     records, probed = len(plan.times), tasks.probe.shape[1] if tasks.probe_y is None else 0
     size = method.rows_per_step(tasks.x.shape[1]) * model.all_layers
     size += (16 + 3 * records * keep_path) * model.parameters + 2 * records * probed * model.outputs
+    if not (probed or keep_path or checkpoints):  # so that one compilation serves many ends
+        plan = plan._replace(times=np.pad(plan.times, (0, -records % 512), "edge"))
     work = partial(_train_chunk, Setup(model, loss, method, keep_path), plan, checkpoints)
     results = devices.each_run(work, (seeds, starts, tasks), size, dtype, singly=model.is_stepwise)
     return [

@@ -13,12 +13,14 @@ import numpy as np
 from flax.core import unfreeze
 from flax.errors import FlaxError
 from jax.interpreters.partial_eval import dce_jaxpr
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from repro._core import checks
 from repro._core.types import Floats, PyTree
 from repro.errors import InputError
-from repro.networks._training import modes, stepwise
+from repro.networks import _modes
+from repro.networks._training import stepwise
 
 Variables: TypeAlias = dict[str, PyTree]  # Flax's collections; only "params" is trained
 Outputs: TypeAlias = Float[Array, "n outputs"]
@@ -51,11 +53,7 @@ class Model:
 
     @staticmethod
     def of(network: nn.Module, input_shape: tuple[int, ...]) -> "Model":
-        if not isinstance(network, nn.Module):
-            raise InputError(
-                f"network must be a flax.linen module; got {type(network).__name__}. Wrap an NNX "
-                "module with flax.nnx.bridge.to_linen."
-            )
+        _modes.require_linen("network", network)
         try:
             hash(network)
         except TypeError:  # a field is a list or an array
@@ -64,7 +62,7 @@ class Model:
 
     def _after_trial(self) -> "Model":
         key = jax.eval_shape(jax.random.key, 0)
-        x = jax.eval_shape(partial(self._zeros, _TRIAL_ROWS))
+        x = jax.eval_shape(partial(self.zeros, _TRIAL_ROWS))
         shapes = jax.eval_shape(self.initial, 0)
         parameters = sum(leaf.size for leaf in jax.tree.leaves(shapes.get("params")))
         if not parameters:
@@ -85,7 +83,7 @@ class Model:
             is_stepwise="conv_general_dilated" in str(used),
         )
 
-    def _zeros(self, rows: int) -> Array:
+    def zeros(self, rows: int) -> Array:
         return jnp.zeros((rows, *self.input_shape), jnp.int32 if self.takes_integers else float)
 
     def inputs(self, x: Floats) -> np.ndarray:
@@ -96,18 +94,17 @@ class Model:
 
     def initial(self, seed: Array | int, example: Array | None = None) -> Variables:
         """What `network.init` draws from this seed, on one example."""
-        x = self._zeros(1) if example is None else example
-        arguments = modes.training_arguments(self.network)
+        x = self.zeros(1) if example is None else example
+        arguments = _modes.training_arguments(self.network)
         streams = dict.fromkeys(("params", "dropout"), jax.random.key(seed))
         drawn = self.network.init(streams, x, **arguments)  # type: ignore[arg-type]
         return _cast(unfreeze(drawn), float)  # type: ignore[arg-type]
 
-    def checked(self, variables: Mapping[str, PyTree], dtype: str) -> Variables:
-        """A copy of the caller's variables, which must be shaped as `network.init` gives them."""
-        given = jax.tree.map(np.array, unfreeze(variables))  # type: ignore[arg-type]
+    def require_shapes(self, given: Mapping[str, PyTree]) -> None:
+        """Refuse variables that are not shaped as `network.init` gives them."""
         ours, theirs = (
             {jax.tree_util.keystr(path): a.shape for path, a in jax.tree.leaves_with_path(tree)}
-            for tree in (jax.eval_shape(self.initial, 0), given)
+            for tree in (shapes_of(self), given)
         )
         for path in [*ours, *theirs]:
             if ours.get(path) != theirs.get(path):
@@ -115,29 +112,28 @@ class Model:
                     "variables must be what `network.init` returns, or a History's `params`: "
                     f"variables{path} should have shape {ours.get(path)}; got {theirs.get(path)}."
                 )
+
+    def checked(self, variables: Mapping[str, PyTree], dtype: str) -> Variables:
+        """A checked copy of the caller's variables."""
+        given = jax.tree.map(np.array, unfreeze(variables))  # type: ignore[arg-type]
+        self.require_shapes(given)
         for leaf in jax.tree.leaves(given):
             checks.finite("variables", leaf)
         return _cast(given, dtype)
 
     def in_training(
-        self, variables: Variables, x: Array, key: Array | None = None
+        self, variables: Variables, x: Array, key: Array | None = None, split: bool = True
     ) -> tuple[Outputs, Variables]:
         """f(x) in training mode, and the variables with the statistics that the call updated."""
         key = jax.random.key(0) if key is None else key
         outputs, changed = self.network.apply(
             variables,
-            stepwise.split_by_example(x) if self.is_stepwise else x,
+            stepwise.split_by_example(x) if self.is_stepwise and split else x,
             rngs={"dropout": key, "params": key},  # Flax takes other streams from "params"
             mutable=[name for name in variables if name != "params"],
-            **modes.training_arguments(self.network),  # type: ignore[arg-type]
+            **_modes.training_arguments(self.network),  # type: ignore[arg-type]
         )
-        shape = getattr(outputs, "shape", None)
-        if shape is None or len(shape) not in (1, 2) or shape[0] != len(x):
-            raise InputError(
-                f"For n = {len(x)} examples of shape {x.shape[1:]}, {type(self.network).__name__} "
-                f"returns {shape or type(outputs).__name__}. It must return an array (n,) or (n, "
-                "outputs): flatten the examples, or end the network with pooling or a dense layer."
-            )
+        _modes.require_outputs(self.network, x, outputs)
         # A collection that `sow` lengthens at each call is a log, not state.
         carried = {
             name: jax.tree.map(lambda new, old: new.astype(old.dtype), values, variables[name])
@@ -148,7 +144,7 @@ class Model:
 
     @stepwise.compiled(0)
     def _evaluate(self, variables: Variables, x: Array, rows: Array | None = None) -> Outputs:
-        with nn.intercept_methods(modes.evaluating):
+        with nn.intercept_methods(_modes.evaluating):
             return self.in_training(variables, x if rows is None else x[rows])[0]
 
     def predict(self, variables: Variables, x: Array) -> Outputs:
@@ -177,10 +173,21 @@ class Model:
                 return old
             return jnp.where(momentum < 1, old + (new - old) / (1 - momentum), old)
 
-        ones = jax.tree.map(
-            lambda a: jnp.ones_like(a) if _is_float(a) else np.zeros(a.shape, jax.float0), others
-        )
+        def nudge(old: Array, new: Array) -> ArrayLike:
+            # Only what changes: a constant that feeds a statistic would pass for its momentum.
+            return (
+                (new != old).astype(old.dtype)
+                if _is_float(old)
+                else np.zeros(old.shape, jax.float0)
+            )
+
+        ones = jax.tree.map(nudge, others, update(others))
         return variables | jax.tree.map(limit, others, *jax.jvp(update, (others,), (ones,)))
+
+
+@lru_cache(256)
+def shapes_of(model: Model) -> Variables:
+    return jax.eval_shape(model.initial, 0)
 
 
 @lru_cache(256)

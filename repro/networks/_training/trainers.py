@@ -15,7 +15,8 @@ from repro._core import checks
 from repro._core.types import Floats, Precision, PyTree
 from repro._core.warn import warn
 from repro.errors import AccuracyWarning, DivergenceError, InputError
-from repro.networks._training import loop, modes
+from repro.networks import _modes
+from repro.networks._training import loop
 from repro.networks._training.flow import Flow
 from repro.networks._training.history import History
 from repro.networks._training.integrator import Integrator
@@ -46,13 +47,15 @@ def _limit(name: str, value: float | None) -> float | None:
 def _warn_of_rounding(runs: Runs, loss: str, dtype: Precision) -> None:
     """A network's layers are of order 1, so its output has at least their rounding."""
     checks.choice("dtype", dtype, get_args(Precision))
-    y = np.asarray(runs.tasks.y)
+    y, modules = np.asarray(runs.tasks.y), _modes.with_wrapped(runs.model.network)
+    gain = np.prod([getattr(module, "_rounding_gain", 1) for module in modules])
     sizes, spreads = np.abs(y).max((1, 2)), np.ptp(y, axis=1).max(1)
-    detail, rounding = np.where(spreads > 0, spreads, sizes), np.finfo(dtype).eps * sizes.clip(1)
+    detail, rounding = np.where(spreads > 0, spreads, sizes), np.finfo(dtype).eps * sizes.clip(gain)
     if loss == "squared" and (lost := (detail > 0) & (detail < 1e3 * rounding)).any():
         warn(
             f"The targets vary by {detail[lost][0]:.1g}, and {dtype} rounds the network's output "
-            f"by about {rounding[lost][0]:.1g}. Centre and scale y to order 1.",
+            f"by about {rounding[lost][0]:.1g}. "
+            "Centre and scale y to order 1, or use dtype='float64'.",
             AccuracyWarning,
         )
 
@@ -190,7 +193,8 @@ def train_sgd(
     """
     runs = runs_of(network, seed, x, y, probe, loss)
     _warn_of_rounding(runs, loss, dtype)
-    modes.warn_of_evaluation_default(network)
+    for module in _modes.with_wrapped(network):
+        _modes.warn_of_evaluation_default(module)
     wanted = [checks.count("epochs", epoch, minimum=0) for epoch in np.ravel(epochs)]
     if np.ndim(epochs) == 0 and wanted[0]:
         wanted += np.round(10 ** np.arange(0, np.log10(wanted[0]), 0.1)).tolist()

@@ -1,4 +1,4 @@
-"""Pieces of a long figure, each stored when it is finished, so that no run has to last through all."""
+"""Pieces of a long figure, each stored when finished, so that no run must last through all."""
 
 import logging
 import time

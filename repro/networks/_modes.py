@@ -1,12 +1,14 @@
-"""How a Flax module is told whether it is being trained or evaluated."""
+"""What we ask of a Flax module, and how it is told whether it is trained or evaluated."""
 
 import inspect
 from collections.abc import Callable
 
 import flax.linen as nn
 from flax.linen.module import InterceptorContext
+from jaxtyping import Array
 
 from repro._core.warn import warn
+from repro.errors import InputError
 
 # The customary names of the switch, each with its value during training.
 _IN_TRAINING = {
@@ -16,6 +18,30 @@ _IN_TRAINING = {
     "deterministic": False,
     "use_running_average": False,
 }
+
+
+def require_linen(name: str, network: object) -> None:
+    if not isinstance(network, nn.Module):
+        raise InputError(
+            f"{name} must be a flax.linen module; got {type(network).__name__}. Wrap an NNX "
+            "module with flax.nnx.bridge.to_linen."
+        )
+
+
+def require_outputs(network: nn.Module, x: Array, outputs: object) -> None:
+    shape = getattr(outputs, "shape", None)
+    if shape is None or len(shape) not in (1, 2) or shape[0] != len(x):
+        raise InputError(
+            f"For n = {len(x)} examples of shape {x.shape[1:]}, {type(network).__name__} "
+            f"returns {shape or type(outputs).__name__}. It must return an array (n,) or (n, "
+            "outputs): flatten the examples, or end the network with pooling or a dense layer."
+        )
+
+
+def with_wrapped(network: nn.Module) -> list[nn.Module]:
+    """The network, the module that it wraps, and so on."""
+    inner = getattr(network, "module", None)
+    return [network, *(with_wrapped(inner) if isinstance(inner, nn.Module) else [])]
 
 
 def _switches(network: nn.Module) -> dict[str, object]:

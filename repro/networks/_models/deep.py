@@ -1,0 +1,167 @@
+"""Deep networks in the NTK parameterisation: all weights and biases start as N(0,1), and each layer
+scales its input. Each network is two mirrored copies, so that it starts at 0.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from repro._core import checks
+from repro.errors import InputError
+from repro.kernels import Kernel, StaxKernel, _ResidualNTK, neural_tangents
+from repro.networks._models.base import Stored, is_relu, ntk_of
+from repro.networks._models.mirrored import Mirrored
+
+_FILTER = 3, 3
+
+
+def _normal(key: Array, shape: tuple[int, ...], dtype: object = None) -> Array:
+    """Drawn in float32 always, so that a seed gives the same network in either precision."""
+    return jax.random.normal(key, shape, jnp.float32)
+
+
+def _dense(features: int, x: Array) -> Array:
+    return nn.Dense(features, kernel_init=_normal, bias_init=_normal, precision="highest")(x)
+
+
+def _flat(x: Array) -> Array:
+    return jax.lax.collapse(jnp.asarray(x), 1)
+
+
+class _Deep(Stored):
+    width: int
+    depth: int = 2
+    outputs: int = 1
+    activation: Callable[[Array], Array] = jax.nn.relu
+
+    def __post_init__(self) -> None:
+        for name in ("width", "depth", "outputs"):
+            checks.count(name, getattr(self, name))
+        if not callable(self.activation):
+            raise InputError(f"activation must be a JAX function; got {self.activation!r}.")
+        super().__post_init__()
+
+    @nn.compact
+    def __call__(self, x: Array) -> Float[Array, "n outputs"]:
+        return Mirrored(
+            _OneCopy(self.clone(parent=None, name=None)._layers, parent=None), name="copies"
+        )(x)
+
+    @nn.nowrap
+    def _layers(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    @nn.nowrap
+    def _next(self, features: int, z: Array) -> Array:
+        """W·σ(z)·√(2/m) + b, for the m numbers z of an example."""
+        hidden = _flat(self.activation(z))
+        return _dense(features, (2 / hidden.shape[1]) ** 0.5 * hidden)
+
+
+class _OneCopy(nn.Module):
+    layers: Callable[[Array], Array]
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        return self.layers(x)
+
+
+class MLP(_Deep):
+    """A fully connected network: z₁ = W₁x + b₁, and z_{l+1} = W_{l+1}·σ(z_l)·√(2/m) + b_{l+1}.
+
+    It is `Mirrored`, and so starts at 0. Inputs of norm about 1 suit it.
+
+    Args:
+        width: The number m of neurons in each hidden layer of each of the two copies.
+        depth: The number of hidden layers.
+        outputs: The number of outputs.
+        activation: The function σ.
+
+    Example:
+        >>> MLP(512, depth=3).limit_ntk()
+        ReluNTK(depth=3, bias=1.0)
+    """
+
+    @nn.nowrap
+    def _layers(self, x: Array) -> Array:
+        z = _dense(self.width, _flat(x))
+        for _ in range(self.depth - 1):
+            z = self._next(self.width, z)
+        return self._next(self.outputs, z)
+
+    @nn.nowrap
+    def limit_ntk(self) -> Kernel:
+        """The kernel that `empirical_ntk` tends to as the width grows."""
+        return ntk_of(self.activation, "lai", self.depth)
+
+
+class ResNet(_Deep):
+    """As `MLP`, but with L residual blocks: z_{l+1} = z_l + (W·σ(z_l)·√(2/m) + b)/√L.
+
+    Args:
+        width: The number m of neurons in each hidden layer of each of the two copies.
+        depth: The number L of blocks between the first layer and the output layer.
+        outputs: The number of outputs.
+        activation: The function σ.
+
+    Example:
+        >>> ResNet(512, depth=1).limit_ntk()([[0.0]]).round(6)
+        array([[8.]])
+    """
+
+    @nn.nowrap
+    def _layers(self, x: Array) -> Array:
+        z = _dense(self.width, _flat(x))
+        for _ in range(self.depth):
+            z = z + self._next(self.width, z) / self.depth**0.5
+        return self._next(self.outputs, z)
+
+    @nn.nowrap
+    def limit_ntk(self) -> Kernel:
+        """The kernel that `empirical_ntk` tends to as the width grows."""
+        return _ResidualNTK(ntk_of(self.activation, "lai", self.depth + 1))  # type: ignore[arg-type]
+
+
+@cache
+def _convolutional_ntk(depth: int, activation: Callable | None) -> Kernel:
+    stax = neural_tangents().stax
+    nonlinearity = stax.ElementwiseNumerical(activation, deg=32) if activation else stax.Relu()
+    layer = stax.Conv(1, _FILTER, padding="SAME", W_std=2**0.5, b_std=1), nonlinearity
+    return StaxKernel(stax.serial(*layer * depth, stax.Flatten(), stax.Dense(1, 2**0.5, 1))[2])
+
+
+class ConvNet(_Deep):
+    """3 × 3 convolutions that keep the size of images (n, h, w, c), and one dense output layer.
+
+    Every layer multiplies its input by √(2/fan-in). It is `Mirrored`, and so starts at 0.
+
+    Args:
+        width: The number of channels in each hidden layer of each of the two copies.
+        depth: The number of convolutions.
+        outputs: The number of outputs.
+        activation: The function σ.
+
+    Example:
+        >>> ConvNet(64, depth=1).limit_ntk()(jnp.zeros((1, 4, 4, 1))).round(3)
+        Array([[3.]], dtype=float32)
+    """
+
+    @nn.nowrap
+    def _layers(self, x: Array) -> Array:
+        if x.ndim != 4:
+            raise InputError(f"ConvNet takes images (n, height, width, channels); got {x.shape}.")
+        for layer in range(self.depth):
+            hidden = self.activation(x) if layer else x
+            x = nn.Conv(
+                self.width, _FILTER, kernel_init=_normal, bias_init=_normal, precision="highest"
+            )((2 / (9 * x.shape[-1])) ** 0.5 * hidden)
+        return self._next(self.outputs, x)
+
+    @nn.nowrap
+    def limit_ntk(self) -> Kernel:
+        """The kernel that `empirical_ntk` tends to as the width grows. It needs neural-tangents."""
+        return _convolutional_ntk(self.depth, None if is_relu(self.activation) else self.activation)

@@ -1,0 +1,88 @@
+"""A layer of m ReLU neurons at n points of the line, in O(m log n + n) in place of O(mn).
+
+A neuron is active on the half-line to one side of its kink. So a sum over the active neurons is
+a running sum along the sorted points, to which each neuron is added where its half-line begins.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+_BUCKETS_PER_POINT = 4
+
+
+def _at(table: Array, places: Array) -> Array:
+    return table.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _count_up_to(x: Float[Array, " n"], kinks: Float[Array, " m"]) -> Int[Array, " m"]:
+    """How many of the sorted x are at most each kink: `searchsorted`, in fewer steps.
+
+    A table of equal buckets says where to begin, so only crowded points need a long bisection.
+    """
+    buckets = _BUCKETS_PER_POINT * len(x)
+    scale = buckets / jnp.maximum(x[-1] - x[0], 1e-20)
+
+    def bucket(z: Array) -> Array:
+        return (
+            jnp.nan_to_num((z - x[0]) * scale).clip(0, buckets).astype(jnp.int32).clip(0, buckets)
+        )
+
+    def bisect(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        count, span = carry
+        step = (span + 1) // 2
+        passed = _at(padded, count + step - 1) <= kinks
+        return count + step * passed.astype(jnp.int32), span - step
+
+    sizes = jnp.zeros(buckets + 1, jnp.int32).at[bucket(x)].add(1)
+    padded = jnp.pad(x, (0, len(x)), constant_values=jnp.nan)
+    start = _at(sizes.cumsum(dtype=jnp.int32) - sizes, bucket(kinks)), sizes.max()
+    return jax.lax.while_loop(lambda carry: carry[1] > 0, bisect, start)[0]
+
+
+def active_sums(
+    w: Float[Array, " m"],
+    b: Float[Array, " m"],
+    terms: list[Float[Array, " m"]],
+    x: Float[Array, " n"],
+) -> Float[Array, "terms 2 n"]:
+    """Σ term_r over the neurons with w_r·x + b_r > 0: first facing right, then facing left."""
+    w, b, x = jax.lax.stop_gradient((w, b, x))
+    n, size, order = len(x), len(x) + 1, jnp.argsort(x)
+    rank = jnp.zeros_like(order).at[order].set(jnp.arange(n, dtype=order.dtype))
+    # A point on a kink is inactive, so a kink that faces left is moved by the last digit.
+    kinks = jnp.where(w == 0, jnp.where(b > 0, -jnp.inf, jnp.inf), -b / w)
+    nudge = jnp.finfo(w.dtype).eps * jnp.abs(jnp.nan_to_num(kinks)) + jnp.finfo(w.dtype).tiny
+    behind = _count_up_to(x[order].astype(w.dtype), jnp.where(w < 0, kinks - nudge, kinks))
+    cells = jnp.where(w < 0, size + n - behind, behind)  # the inactive points, on either side
+    # Each block of neurons has its own cells, since one long sum would round too much in float32.
+    block = max(2_048, 16 << n.bit_length())
+    blocks = -(-len(w) // block)
+    cells += 2 * size * (jnp.arange(len(w), dtype=jnp.int32) // block)
+
+    def running(term: Array) -> Array:
+        empty = jnp.zeros(blocks * 2 * size, term.dtype)
+        added = empty.at[cells].add(term, mode="promise_in_bounds", wrap_negative_indices=False)
+        return added.reshape(blocks, 2, size).sum(0)
+
+    sums = jnp.stack([running(term) for term in terms]).cumsum(-1)
+    return jnp.stack([sums[:, 0, rank], sums[:, 1, n - 1 - rank]], 1)
+
+
+def layer(a: Float[Array, "outputs m"], w: Array, b: Array, x: Array) -> Float[Array, "n outputs"]:
+    """Σ a_r·relu(w_r·x + b_r)."""
+    terms = [row * factor for factor in (w, b) for row in a]
+    slopes, offsets = active_sums(w, b, terms, x).sum(1).reshape(2, len(a), len(x))
+    return (slopes * x[None] + offsets).T
+
+
+def products(a: Array, w: Array, b: Array, x1: Array, x2: Array) -> tuple[Array, Array]:
+    """Σ σ(z)σ(z') as (n1, n2), and Σ a²·σ'(z)σ'(z') as (n1, n2, 1, 1), for z = w·x + b."""
+    sums = active_sums(w, b, [w * w, w * b, b * b, a * a], jnp.concatenate([x1, x2]))
+    first, second = sums[:, :, : len(x1), None], sums[:, :, None, len(x1) :]
+    x1, x2 = x1[:, None], x2[None]
+    # A neuron that faces right is active at both points if it is at the left one, and vice versa.
+    ww, wb, bb, aa = jnp.where(
+        (x1 <= x2)[None], first[:, 0] + second[:, 1], second[:, 0] + first[:, 1]
+    )
+    return ww * x1 * x2 + wb * (x1 + x2) + bb, aa[..., None, None]

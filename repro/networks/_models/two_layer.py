@@ -1,0 +1,176 @@
+"""The two-layer network of both papers."""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from repro._core import checks, precision
+from repro._core.types import PyTree
+from repro.activations import _is_spiky_relu
+from repro.errors import InputError
+from repro.kernels import Kernel, _scaling_of, _ScalingName
+from repro.networks._models import line
+from repro.networks._models.base import Stored, is_relu, ntk_of
+
+# The bias's gradient is a sum over rows. Over few, XLA on a CPU is far faster at it as a product.
+_FEW_ROWS = 32
+_ROWS_FOR_THE_LINE = 8  # below that, sorting neurons into cells costs more than it saves
+
+
+def _mirrored(std: float | Array, sign: int) -> Callable[..., Array]:
+    """Normal entries for half the neurons (the last axis), and `sign` times them for the rest."""
+
+    def initialise(key: Array, shape: tuple[int, ...]) -> Array:
+        # Drawn in float32 always, so that a seed gives the same network in either precision.
+        half = std * jax.random.normal(key, (*shape[:-1], shape[-1] // 2), jnp.float32)
+        return jnp.concatenate([half, sign * half], axis=-1).astype(jnp.result_type(float))
+
+    return initialise
+
+
+def _floats(x: ArrayLike) -> Array:
+    if not isinstance(x, jax.Array):
+        checks.castable("x", x)
+    array = jnp.asarray(x)
+    return array.astype(precision.widened(jnp.result_type(array, float)))
+
+
+@jax.custom_jvp
+def _shared_gradient(z: Array) -> Array:
+    """z. Its gradient is computed once; XLA would redo it for each parameter that it feeds."""
+    return z
+
+
+_shared_gradient.defjvps(lambda move, *_: jax.lax.optimization_barrier(move))
+
+
+class MirroredNetwork(Stored):
+    """f(x) = √(2/m) Σ a_r σ(w_r·x + b_r) + b, from (n, d) to (n, outputs).
+
+    The second half of the neurons starts as the first with −a, so f starts at 0. a and w start
+    as N(0,1), and b as 0. With ReLU and d = 1, n points cost O(m log n + n) in place of O(mn).
+
+    Args:
+        width: The number m of neurons in both halves together.
+        outputs: The number of outputs.
+        activation: The function σ.
+        scaling: With "lai", b_r starts as N(0,1). With "haas", it starts as 0 and w·x is multiplied
+            by √(2/d). "plain" has √(1/m) and no biases, as `repro.activations` assumes.
+
+    Example:
+        >>> MirroredNetwork(1_000).limit_ntk()
+        ReluNTK(depth=1, bias=1.0)
+    """
+
+    width: int
+    outputs: int = 1
+    activation: Callable[[Array], Array] = jax.nn.relu
+    scaling: _ScalingName = "lai"
+
+    def __post_init__(self) -> None:
+        if checks.count("width", self.width, minimum=2) % 2:
+            raise InputError(
+                f"width counts both mirrored halves and must be even; got {self.width}."
+            )
+        checks.count("outputs", self.outputs)
+        if not callable(self.activation):
+            raise InputError(f"activation must be a JAX function; got {self.activation!r}.")
+        _scaling_of(self.scaling, 1)
+        super().__post_init__()
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n outputs"]:
+        x = _floats(x)
+        scaling, m = _scaling_of(self.scaling, x.shape[-1]), self.width
+        own = {
+            "w": self.param("w", _mirrored(1, 1), (x.shape[-1], m)),
+            "b_hidden": self.param("b_hidden", _mirrored(scaling.hidden_bias_std, 1), (m,)),
+            "a": self.param("a", _mirrored(1, -1), (self.outputs, m)),
+            "b": self.param("b", lambda _: jnp.zeros(self.outputs)),
+        }
+        if self._is_on_the_line(x):
+            summed = line.layer(own["a"], *self._lines(own), x[:, 0])
+        else:
+            z = _shared_gradient(self.preactivations({"params": own}, x))
+            summed = jnp.matmul(self.activation(z), own["a"].T, precision="highest")
+        return (scaling.output_variance / m) ** 0.5 * summed + scaling.bias * own["b"][None]
+
+    @nn.nowrap
+    def _is_on_the_line(self, x: Array) -> bool:
+        is_ours = type(self).preactivations is MirroredNetwork.preactivations
+        return (
+            is_relu(self.activation)
+            and is_ours
+            and x.shape[1:] == (1,)
+            and len(x) >= _ROWS_FOR_THE_LINE
+        )
+
+    @nn.nowrap
+    def _lines(self, own: PyTree) -> tuple[Array, Array]:
+        """The slope and offset of each pre-activation, for d = 1."""
+        scaling = _scaling_of(self.scaling, 1)
+        return scaling.input_gain * own["w"][0], scaling.bias * own["b_hidden"]
+
+    @nn.nowrap
+    def preactivations(self, params: PyTree, x: ArrayLike) -> Float[Array, "n width"]:
+        """What each hidden neuron hands to the activation."""
+        own, x = params["params"], _floats(x)
+        scaling = _scaling_of(self.scaling, x.shape[-1])
+        bias = scaling.bias * own["b_hidden"][None]
+        if x.ndim == 2 and 1 < len(x) <= _FEW_ROWS:
+            bias = jnp.matmul(jnp.ones((len(x), 1), bias.dtype), bias, precision="highest")
+        return jnp.matmul(scaling.input_gain * x, own["w"], precision="highest") + bias
+
+    @nn.nowrap
+    def empirical_ntk(self, params: PyTree, x1: ArrayLike, x2: ArrayLike) -> Array:
+        """⟨∇f(x), ∇f(x')⟩, the tangent kernel at these parameters.
+
+        Args:
+            params: The variables, as `init` returns them.
+            x1: Points (n1, d).
+            x2: Points (n2, d).
+
+        Returns:
+            An array (n1, n2), or (n1, n2, outputs, outputs) for several outputs.
+        """
+        x1, x2, a = _floats(x1), _floats(x2), params["params"]["a"]
+        scaling = _scaling_of(self.scaling, x1.shape[-1])
+        gain = scaling.output_variance / self.width
+        with jax.default_matmul_precision("highest"):
+            if self._is_on_the_line(x1) and self.outputs == 1:
+                values, slopes = line.products(
+                    a[0], *self._lines(params["params"]), x1[:, 0], x2[:, 0]
+                )
+            else:
+                (values1, slopes1), (values2, slopes2) = (
+                    jax.jvp(self.activation, (z,), (jnp.ones_like(z),))
+                    for z in (self.preactivations(params, x) for x in (x1, x2))
+                )
+                weighted = slopes1[:, None] * a[None], slopes2[:, None] * a[None]
+                values, slopes = values1 @ values2.T, jnp.einsum("ikr,jlr->ijkl", *weighted)
+            inputs = gain * (scaling.input_gain**2 * x1 @ x2.T + scaling.bias**2)
+        outer = (gain * values + scaling.bias**2)[..., None, None] * jnp.eye(self.outputs)[
+            None, None
+        ]
+        kernel = outer + inputs[..., None, None] * slopes
+        return kernel[..., 0, 0] if self.outputs == 1 else kernel
+
+    @nn.nowrap
+    def limit_ntk(self) -> Kernel:
+        """The kernel that `empirical_ntk` tends to as the width grows."""
+        return ntk_of(self.activation, self.scaling, 1)
+
+    @nn.nowrap
+    def signal_and_spikes(self, params: PyTree, x: ArrayLike) -> tuple[Array, Array]:
+        """What the ReLU and the sine of `spiky_relu` add to f. The output bias is signal."""
+        if not _is_spiky_relu(self.activation):
+            raise InputError("Only a network with activation spiky_relu() has signal and spikes.")
+        unbiased = {"params": {**params["params"], "b": 0 * params["params"]["b"]}}
+        with jax.default_matmul_precision("highest"):
+            signal = self.clone(activation=jax.nn.relu).apply(params, x)
+            spikes = self.clone(activation=self.activation.spike).apply(unbiased, x)
+        return signal, spikes  # type: ignore[return-value]
