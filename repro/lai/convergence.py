@@ -1,6 +1,9 @@
 """As a network widens, its kernel, function and risk tend to the NTK's, uniformly in time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +12,7 @@ from numpy.typing import ArrayLike
 from repro import kernels, networks, regression, runs
 from repro._core import checks, progress
 from repro._core.types import Floats
-from repro.lai import _task
+from repro.lai import _task, _wide
 from repro.runs import COLOURS, expect
 
 if TYPE_CHECKING:
@@ -26,15 +29,17 @@ class Config(runs.Config):
     """Initialisations of each width."""
     max_time: float = 1e4
     """The NTK flow on four points has converged to e⁻¹⁰⁰ by then."""
+    more_points: tuple[int, ...] | None = None
+    """Further numbers of points, for the upper row."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.count("points", self.points, minimum=2)
+        checks.count("points", min([self.points, *(self.more_points or ())]), minimum=2)
 
 
 PRESETS = {
-    "paper": Config(),
-    "laptop": Config(draws=4),
+    "paper": Config(widths=tuple(10**k for k in range(2, 7)), draws=4, more_points=(6, 8)),
+    "laptop": Config(widths=(100, 1_000, 20_000), draws=2, more_points=(8,)),
     "smoke": Config(widths=(50, 800), draws=2, max_time=30.0),
 }
 
@@ -49,11 +54,12 @@ _DISTANCES = {
 }
 
 
-def _distances(config: Config, width: int, x: Floats, y: Floats, times: Floats) -> Floats:
-    """The sup over inputs of the three distances, (draws, 3, times)."""
+def _distances(config: Config, n: int, width: int, times: Floats) -> dict[str, Floats]:
+    """The sup over inputs of the three distances, each (draws, times)."""
     import jax
 
-    grid = np.linspace(0, 1, 30 * (config.points - 1) + 1)[:, None]
+    x, grid = np.linspace(0, 1, n), np.linspace(0, 1, 30 * (n - 1) + 1)[:, None]
+    y = _task.noisy(np.random.default_rng(config.seed), x, config.noise)
     coarse, network = grid[::3], networks.MirroredNetwork(width)
     kernel = kernels.ReluNTK()(coarse)
     flow = regression.gradient_flow(kernels.ReluNTK(), x, y, times)(grid)
@@ -64,29 +70,39 @@ def _distances(config: Config, width: int, x: Floats, y: Floats, times: Floats) 
     def risk(functions: Floats) -> Floats:
         return np.asarray(np.trapezoid((functions - _task.target(grid[:, 0])) ** 2, grid[:, 0]))
 
-    rows = []
-    for seed in np.random.default_rng([config.seed, width]).integers(2**31, size=config.draws):
-        history = networks.train_flow(
-            network, x, y, times, seed=int(seed), probe=grid, keep_path=True
-        )
-        functions = history.probe[..., 0]
-        rows.append([
-            np.abs(np.asarray(empirical(history.path)) - kernel).max((1, 2)),
-            np.abs(functions - flow).max(1),
-            np.abs(risk(functions) - risk(flow)),
-        ])  # fmt: skip
-    return np.array(rows)
+    rows, seeds = [], np.random.default_rng([config.seed, width]).integers(2**31, size=config.draws)
+    for pair in np.array_split(seeds, -(-len(seeds) // 2)):  # a path of the widest takes 0.6 GB
+        for history in _wide.train(width, x, y, times, pair.tolist(), probe=grid, keep_path=True):
+            functions = history.probe[..., 0]
+            rows.append([
+                np.abs(np.asarray(empirical(history.path)) - kernel).max((1, 2)),
+                np.abs(functions - flow).max(1),
+                np.abs(risk(functions) - risk(flow)),
+            ])  # fmt: skip
+    return dict(zip(_DISTANCES, np.swapaxes(rows, 0, 1), strict=True))
 
 
-def compute(config: Config) -> runs.Result[Config]:
-    x = np.linspace(0, 1, config.points)
-    y = _task.noisy(np.random.default_rng(config.seed), x, config.noise)
+def _suffixes(config: Config) -> dict[int, str]:
+    """For each number of points, the ending of its arrays' names."""
+    return {n: f"_{n}" for n in config.more_points or ()} | {config.points: ""}
+
+
+def compute(config: Config, parts: runs._Parts | None = None) -> runs.Result[Config]:
+    """For each distance and number of points, an array (draws, widths, times)."""
     times = np.r_[0, np.geomspace(config.max_time / 1e6, config.max_time, 49)]
-    distances = [
-        _distances(config, m, x, y, times) for m in progress.track(config.widths, "widths")
-    ]
-    by_name = np.transpose(distances, (2, 1, 0, 3))  # each is (draws, widths, times)
-    return runs.Result(config, {"times": times} | dict(zip(_DISTANCES, by_name, strict=True)))
+    parts, suffixes = parts or runs._Parts(), _suffixes(config)
+    cells = {
+        (n, m): parts.get(config, f"{n}-{m}", partial(_distances, config, n, m, times))
+        for n, m in progress.track(product(suffixes, config.widths), "networks")
+    }
+    return runs.Result(config, {"times": times} | {
+        name + suffixes[n]: np.stack([cells[n, m][name] for m in config.widths], axis=1)
+        for name, n in product(_DISTANCES, suffixes)
+    })  # fmt: skip
+
+
+def _by_points(result: runs.Result[Config], name: str) -> dict[int, Floats]:
+    return {n: result[name + suffix] for n, suffix in sorted(_suffixes(result.config).items())}
 
 
 def _label(widths: ArrayLike, draws: Floats) -> str:
@@ -97,39 +113,58 @@ def _label(widths: ArrayLike, draws: Floats) -> str:
 @runs.styled
 def plot(result: runs.Result[Config]) -> "Figure":
     widths = result.config.widths
-    figure, axes = runs.panels(2, 3, (3.4, 2.7))
-    for (name, (title, formula, _)), (top, bottom) in zip(_DISTANCES.items(), axes.T, strict=True):
-        worst = result[name].max(-1)
-        runs.band(top, widths, worst, "o-", label=f"all $t${_label(widths, worst)}")
-        if name == "kernel":
-            start = result[name][..., 0]
-            label = f"$t = 0${_label(widths, start)}"
-            runs.band(top, widths, start, "s--", color=COLOURS["red"], label=label)
-        top.set(xscale="log", yscale="log", xlabel="width $m$", ylabel=formula, title=title)
-        top.legend(loc="lower left")
+    figure, axes = runs.panels(2, 4, (2.9, 2.8))
+    for (name, (title, formula, _)), (top, bottom) in zip(_DISTANCES.items(), axes.T, strict=False):
+        for n, distances in _by_points(result, name).items():
+            worst = distances.max(-1)
+            runs.band(top, widths, worst, "o-", label=f"$n$ = {n}{_label(widths, worst)}")
+        top.set(ylabel=formula, title=title)
         for width, curve, colour in zip(
             widths, result[name].mean(0), runs.shades(len(widths)), strict=True
         ):
             bottom.loglog(result["times"][1:], curve[1:], color=colour, label=f"$m$ = {width:,}")
-        bottom.set(xlabel="flow time $t$", ylabel="mean distance at time $t$")
-    figure.legend(*axes[1, 0].get_legend_handles_labels(), loc="outside right lower")
+        bottom.set(xlabel="flow time $t$", ylabel=f"mean distance for $n$ = {result.config.points}")
+    start = result["kernel"][..., 0]
+    label = f"$t = 0${_label(widths, start)}"
+    runs.band(axes[0, 0], widths, start, "s--", color=COLOURS["grey"], label=label)
+    for n, distances in _by_points(result, "function").items():
+        last = distances[..., -1]
+        runs.band(axes[0, 3], widths, last, "o-", label=f"$n$ = {n}{_label(widths, last)}")
+    axes[0, 3].set(title="(d) functions at the end", ylabel=r"$\sup_x|f^m - f^\mathrm{NTK}|$")
+    for top in axes[0]:
+        top.set(xscale="log", yscale="log", xlabel="width $m$")
+        top.set_ylim(bottom=top.get_ylim()[0] / 3)
+        top.legend(loc="lower left", fontsize=7.5)
+    axes[1, 3].axis("off")
+    axes[1, 3].legend(*axes[1, 0].get_legend_handles_labels(), loc="center left")
     return figure
 
 
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     widths, found = np.array(result.config.widths), []
     enough = result.config.draws >= 3 and widths.max() >= 100 * widths.min()
+
+    def slopes(name: str, over_time: Callable[[Floats], Floats]) -> Floats | None:
+        each = [runs.slope(widths, over_time(a))[0] for a in _by_points(result, name).values()]
+        return None if None in each else np.array(each, float).squeeze()
+
     for name, (_, _, source) in _DISTANCES.items():
         # The paper gives no rate. A slope of −0.2 still tells convergence from a plateau.
         found.append(runs.claim(
             f"The network's {name} tends to the NTK's, uniformly in time", source,
-            "slope of the sup-distance against width", runs.slope(widths, result[name].max(-1))[0],
+            "slope of the sup-distance against width", slopes(name, lambda a: a.max(-1)),
             expect.below(-0.2), enough=enough,
         ))  # fmt: skip
     found.append(runs.claim(
         "At the start the kernel's error falls as m^(−1/2)", "central limit theorem", "slope",
         runs.slope(widths, result["kernel"][..., 0])[0], expect.near(-0.5, 0.1), enough=enough,
     ))  # fmt: skip
+    if result.config.more_points:
+        found.append(runs.claim(
+            "The distance at the end of training falls with the width", "Proposition 3.2",
+            "slope for each n", slopes("function", lambda a: a[..., -1]), expect.below(-0.2),
+            enough=enough,
+        ))  # fmt: skip
     return found
 
 

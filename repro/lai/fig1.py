@@ -9,7 +9,7 @@ import numpy as np
 from repro import kernels, networks, regression, runs
 from repro._core import checks, progress
 from repro._core.types import Floats
-from repro.lai import _task
+from repro.lai import _task, _wide
 from repro.runs import COLOURS, expect
 
 if TYPE_CHECKING:
@@ -33,15 +33,25 @@ class Config(runs.Config):
     """Sample sizes of panel (c)."""
     draws: int = 10
     """Draws of random ±1 labels at each size."""
+    more_points: tuple[int, int] | None = None
+    """For a second row: the points for the paper's widest network, and for one with the dial."""
+    widest: int = 10**6
+    dial_width: int = 131_072
+    alpha: float = 1e4
+    """The dial of `networks.Lazy`. The paper's network has 1."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.count("points and each of sizes", min(self.points, *self.sizes), minimum=2)
+        checks.count(
+            "points and each of sizes",
+            min(self.points, *self.sizes, *self.more_points or ()),
+            minimum=2,
+        )
 
 
 PRESETS = {
-    "paper": Config(),
-    "laptop": Config(),
+    "paper": Config(more_points=(8, 32)),
+    "laptop": Config(more_points=(8, 32), widest=65_536, dial_width=16_384),
     "smoke": Config(points=3, widths=(200,), network_draws=1, sizes=(100, 200, 400)),
 }
 
@@ -54,6 +64,29 @@ def _gaps(kernel: "kernels.Kernel", n: int, config: Config) -> Floats:
     x, fine = np.linspace(0, 1, n), np.linspace(0, 1, 16 * (n - 1) + 1)
     linear = np.stack([np.interp(fine, x, y) for y in labels.T], axis=1)
     return np.abs(regression.interpolate(kernel, x, labels)(fine) - linear).max(0)
+
+
+def _second_row(config: Config) -> dict[str, tuple[int, int, float]]:
+    """The points, width and alpha of each panel."""
+    if config.more_points is None:
+        return {}
+    few, many = config.more_points
+    return {
+        "widest": (few, config.widest, 1.0),
+        "undialled": (many, config.dial_width, 1.0),
+        "dialled": (many, config.dial_width, config.alpha),
+    }
+
+
+def _trained_long(config: Config, n: int, width: int, alpha: float) -> Floats:
+    """The network on a grid of 20 steps between points, beside the linear interpolant."""
+    rng, x, grid = (
+        np.random.default_rng([config.seed, n]),
+        *(np.linspace(0, 1, k * (n - 1) + 1) for k in (1, 20)),
+    )
+    y, t = _task.noisy(rng, x, config.noise), 2 * _wide.interpolation_time(n)
+    (run,) = _wide.train(width, x, y, [t], [int(rng.integers(2**31))], alpha)
+    return np.array([run(grid)[:, 0], np.interp(grid, x, y)])
 
 
 def compute(config: Config) -> runs.Result[Config]:
@@ -72,6 +105,7 @@ def compute(config: Config) -> runs.Result[Config]:
     return runs.Result(config, {
         "x": x, "y": y, "grid": grid,
         "networks": [[run(grid)[:, 0] for run in of_width] for of_width in trained],
+        **{name: _trained_long(config, *case) for name, case in _second_row(config).items()},
         "ntk": regression.interpolate(ntk, x, y[0])(grid),
         "gaussian": regression.interpolate(gaussian, x, y[0])(grid),
         "ntk_gaps": np.transpose([_gaps(ntk, n, config) for n in config.sizes]),
@@ -82,7 +116,21 @@ def compute(config: Config) -> runs.Result[Config]:
 @runs.styled
 def plot(result: runs.Result[Config]) -> "Figure":
     config, grid, sizes = result.config, result["grid"], np.array(result.config.sizes)
-    figure, (left, middle, right) = runs.panels(1, 3, (3.4, 3.3))
+    cases = _second_row(config)
+    figure, axes = runs.panels(1 + bool(cases), 3, (3.4, 3.1))
+    left, middle, right, *below = axes.flat
+    for axis, letter, (name, (n, width, alpha)) in zip(below, "def", cases.items(), strict=False):
+        (network, linear), fine = result[name], np.linspace(0, 1, result[name].shape[1])
+        axis.plot(fine, network, color=COLOURS["blue" if alpha == 1 else "red"])
+        axis.plot(fine[::20], linear[::20], "ko--", linewidth=0.6, markersize=2.5)
+        kind = (
+            "the paper’s network"
+            if alpha == 1
+            else rf"not the paper’s network: $\alpha$ = {alpha:,.0f}"
+        )
+        axis.set(
+            title=f"({letter}) $n$ = {n}, $m$ = {width:,}\n{kind}", xlabel="$x$", ylabel="$f(x)$"
+        )
     shades = runs.shades(len(config.widths))
     for width, curves, colour in zip(config.widths, result["networks"], shades, strict=True):
         left.plot(grid, curves[0], color=colour, label=f"$m$ = {width:,}")
@@ -101,6 +149,29 @@ def plot(result: runs.Result[Config]) -> "Figure":
     right.set_ylabel(r"$\sup_x\,|f_\infty^\mathrm{NTK}(x) - f_\mathrm{linear}(x)|$")
     right.legend()
     return figure
+
+
+def _claims_on_more_points(result: runs.Result[Config]) -> list[runs.Claim]:
+    found, kinds = [], {"widest": "The paper's network", "dialled": "A network with the dial"}
+    for name, (n, width, _) in _second_row(result.config).items():
+        if name not in kinds:
+            continue
+        (network, linear), enough = result[name], width >= 4_096 * n
+        miss = np.linalg.norm((network - linear)[::20]) / np.linalg.norm(linear[::20])
+        found += [
+            runs.claim(
+                f"{kinds[name]} interpolates {n} points", "Figure 1(a)", "‖f − y‖/‖y‖", miss,
+                expect.below(0.01), enough=enough,
+            ),
+            # The distance that `lai.width` counts as following the NTK.
+            runs.claim(
+                f"{kinds[name]} joins {n} points by nearly straight lines", "Figure 1(a)",
+                "root mean square distance from them, over σ",
+                np.sqrt(np.mean((network - linear) ** 2)) / result.config.noise, expect.below(0.1),
+                enough=enough,
+            ),
+        ]  # fmt: skip
+    return found
 
 
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
@@ -136,6 +207,7 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             runs.slope(_GAUSSIAN_SIZES, result["gaussian_gaps"])[0], expect.above(0),
             enough=config.draws >= 5,
         ),
+        *_claims_on_more_points(result),
     ]  # fmt: skip
 
 

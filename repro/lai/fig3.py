@@ -40,6 +40,7 @@ PRESETS = {
 }
 
 _CLASSES = 8
+_DRAWS_FOR_A_RISE = 10  # the gaps of one draw differ by as much as their means do
 _LOSSES: dict["networks._Loss", str] = {
     "squared": "(a) squared loss",
     "cross_entropy": "(b) cross-entropy",
@@ -133,6 +134,24 @@ def plot(result: runs.Result[Config]) -> "Figure":
     return figure
 
 
+def _claims_on_the_last_rise(result: runs.Result[Config], loss: str) -> list[runs.Claim]:
+    """A draw has the same points and weights for every p, so its gaps can be compared in pairs."""
+    lower, upper = np.argsort(result.config.corruptions)[-2:]
+    p, title, found = result.config.corruptions, _LOSSES[loss], []
+    for gaps, what in zip(_gap_table(result, loss), ("time", "test accuracy"), strict=True):
+        # Times spread over decades, so they are compared by their logarithms.
+        values = np.log1p(gaps) if what == "time" else gaps
+        mean, error = runs._jackknife(np.mean, values[:, upper] - values[:, lower])
+        found.append(runs.claim(
+            f"With {title[4:]}, more {what} is lost at p = {p[upper]:g} than at {p[lower]:g}",
+            f"Figure 3{title[:3]}",
+            "95% interval of the paired rise" + " in log time" * (what == "time"),
+            None if np.isnan(mean) else [mean - error, mean + error], expect.above(0),
+            enough=abs(mean) > error,
+        ))  # fmt: skip
+    return found
+
+
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     config, order = result.config, np.argsort(result.config.corruptions)
     enough = config.draws >= 3 and config.train_size >= 100
@@ -146,6 +165,8 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
                 source, "median gap for each p", None if np.isnan(median).any() else median,
                 expect.rising(), enough=enough,
             ))  # fmt: skip
+        if len(order) > 2 and config.draws >= _DRAWS_FOR_A_RISE:
+            found += _claims_on_the_last_rise(result, loss)
     return found
 
 

@@ -12,6 +12,7 @@ from ._drawing import shades as shades
 from ._drawing import styled as styled
 from ._registry import names as names
 from ._result import Result as Result
+from ._statistics import _jackknife as _jackknife
 from ._statistics import slope as slope
 from ._storage.checkpoints import Checkpoints as Checkpoints
 from ._storage.execute import run as run

@@ -1,5 +1,7 @@
 """Means and power laws over independent draws, with 95% confidence intervals."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -21,6 +23,16 @@ def mean_and_error(draws: ArrayLike) -> tuple[Floats, Floats]:
     return values.mean(0), _student(len(values)) * values.std(0, ddof=1) / len(values) ** 0.5
 
 
+def _jackknife(statistic: Callable[[Floats], float], draws: Floats) -> tuple[float, float]:
+    """A statistic of the draws, and the half-width of its interval: infinite for one draw."""
+    if len(draws) < 2:
+        return float(statistic(draws)), np.inf
+    others = [statistic(np.delete(draws, row, axis=0)) for row in range(len(draws))]
+    return float(statistic(draws)), _student(len(draws)) * float(np.std(others)) * (
+        len(draws) - 1
+    ) ** 0.5
+
+
 def slope(x: ArrayLike, draws: ArrayLike) -> tuple[float, float] | tuple[None, None]:
     """Fit the power law mean(draws) ∝ xˢ by least squares on the logarithms.
 
@@ -40,10 +52,4 @@ def slope(x: ArrayLike, draws: ArrayLike) -> tuple[float, float] | tuple[None, N
     if len(np.unique(logs)) < 2:
         return None, None
 
-    def fitted(rows: Floats) -> float:
-        return float(np.polyfit(logs, np.log(rows.mean(0)), 1)[0])
-
-    if len(values) < 2:
-        return fitted(values), np.inf
-    others = [fitted(np.delete(values, row, axis=0)) for row in range(len(values))]
-    return fitted(values), _student(len(values)) * float(np.std(others)) * (len(values) - 1) ** 0.5
+    return _jackknife(lambda rows: np.polyfit(logs, np.log(rows.mean(0)), 1)[0], values)

@@ -29,7 +29,7 @@ class Setup(NamedTuple):
     model: Model
     loss: str
     method: Method
-    keep_path: bool = False
+    path_length: int = 0
 
 
 class Plan(NamedTuple):
@@ -43,6 +43,8 @@ class Plan(NamedTuple):
     until_label_error: float | None = None
     overshoot: float = 1.0
     extra_time: float = 0.0
+    # To keep the variables too: their row at each record. A later record overwrites an earlier one.
+    path_rows: np.ndarray | None = None
 
 
 class Outcome(NamedTuple):
@@ -70,15 +72,14 @@ class Checkpoints(Protocol):
     def save(self, count: int, state: State, records: Records) -> None: ...
 
 
-def _measure(setup: Setup, task: Task, variables: Variables) -> Records:
-    record: Records = Objective(task, setup.model, setup.loss).record(variables)
-    return record | {"path": variables if setup.keep_path else None}
-
-
 @stepwise.compiled(0)
 def _empty_records(setup: Setup, task: Task, variables: Variables, times: Array) -> Records:
-    shapes = jax.eval_shape(partial(_measure, setup), task, variables)
-    return jax.tree.map(lambda a: jnp.zeros((len(times), *a.shape), a.dtype), shapes)
+    def zeros(length: int, shapes: PyTree) -> PyTree:
+        return jax.tree.map(lambda a: jnp.zeros((length, *a.shape), a.dtype), shapes)
+
+    curves = jax.eval_shape(Objective(task, setup.model, setup.loss).record, variables)
+    path = zeros(setup.path_length, variables) if setup.path_length else None
+    return zeros(len(times), curves) | {"path": path}
 
 
 def _begin(setup: Setup, given: tuple[Array, Variables, Task], plan: Plan) -> Run:
@@ -105,9 +106,14 @@ def _bearings(records: Records, count: Array, plan: Plan) -> tuple[Array, Array,
 
 
 @stepwise.compiled(0)
-def _enter(descends: bool, records: Records, slot: Array, new: Records) -> tuple[Records, Array]:
+def _enter(
+    descends: bool, records: Records, slot: Array, new: Records, variables: Variables, plan: Plan
+) -> tuple[Records, Array]:
     """The records with a new one, and whether it shows that the run has diverged."""
-    records = jax.tree.map(lambda a, b: a.at[slot].set(b), records, new)
+    records = records | {name: jnp.asarray(records[name]).at[slot].set(new[name]) for name in new}
+    if plan.path_rows is not None:
+        row = plan.path_rows[slot]
+        records["path"] = jax.tree.map(lambda a, b: a.at[row].set(b), records["path"], variables)
     sound = new["loss"] <= 10 * records["loss"][0] + 1e-8 if descends else jnp.isfinite(new["loss"])
     return records, ~sound
 
@@ -127,8 +133,10 @@ def _to_next_record(setup: Setup, run: Run, plan: Plan) -> Run:
     def record(run: Run) -> Run:
         times = jnp.asarray(plan.times)
         state = method.at_record(objective, run.state, times[run.slot], times[-1])
-        new = _measure(setup, run.task, state.variables)
-        records, diverged = _enter(method.descends, run.records, run.slot, new)
+        new = objective.record(state.variables)
+        records, diverged = _enter(
+            method.descends, run.records, run.slot, new, state.variables, plan
+        )
         state = state._replace(stuck=state.stuck | diverged)
         return Run(run.task, state, records, *_bearings(records, run.slot + 1, plan))
 
@@ -199,7 +207,7 @@ def _train_chunk(
 
 def train(
     runs: Runs, loss: str, method: Method, plan: Plan, dtype: Precision, *,
-    variables: Mapping[str, PyTree] | None = None, keep_path: bool = False,
+    variables: Mapping[str, PyTree] | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> list[Outcome]:  # fmt: skip
     """Train once for each seed, from `variables` or else from the seed's own initialisation."""
@@ -212,10 +220,11 @@ def train(
     # A generous count of numbers: layers, working copies of the parameters, and the records.
     records, probed = len(plan.times), tasks.probe.shape[1] if tasks.probe_y is None else 0
     size = method.rows_per_step(tasks.x.shape[1]) * model.all_layers
-    size += (16 + 3 * records * keep_path) * model.parameters + 2 * records * probed * model.outputs
-    if not (probed or keep_path or checkpoints):  # so that one compilation serves many ends
+    path_length = 0 if plan.path_rows is None else int(plan.path_rows[-1]) + 1
+    size += (16 + 3 * path_length) * model.parameters + 2 * records * probed * model.outputs
+    if not (probed or path_length or checkpoints):  # so that one compilation serves many ends
         plan = plan._replace(times=np.pad(plan.times, (0, -records % 512), "edge"))
-    work = partial(_train_chunk, Setup(model, loss, method, keep_path), plan, checkpoints)
+    work = partial(_train_chunk, Setup(model, loss, method, path_length), plan, checkpoints)
     results = devices.each_run(work, (seeds, starts, tasks), size, dtype, singly=model.is_stepwise)
     return [
         Outcome(

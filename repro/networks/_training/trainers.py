@@ -28,14 +28,13 @@ from repro.networks._training.task import Runs, _Loss, runs_of
 OneOrMore: TypeAlias = Any  # History | list[History]
 
 _plain_sgd = cache(optax.sgd)  # one object for each rate, so that compiled code is found again
-_RECORDS_PER_DECADE = 40
 _FIRST_RECORD = 0.01
 
 
-def _record_times(wanted: Floats) -> Floats:
+def _record_times(wanted: Floats, per_decade: int) -> Floats:
     """The wanted times among a geometric grid, at each of which the curvature is measured."""
     decades = np.log10(max(wanted.max(), _FIRST_RECORD) / _FIRST_RECORD)
-    grid = _FIRST_RECORD * 10 ** (np.arange(decades * _RECORDS_PER_DECADE) / _RECORDS_PER_DECADE)
+    grid = _FIRST_RECORD * 10 ** (np.arange(decades * per_decade) / per_decade)
     clear = ~np.isclose(grid[:, None], wanted.reshape(1, -1), rtol=1e-3, atol=0).any(1)
     return np.union1d(np.r_[0, grid[clear]], wanted)
 
@@ -87,6 +86,7 @@ def train_flow(
     keep_path: bool = False,
     dtype: Precision = "float32",
     variables: Mapping[str, PyTree] | None = None,
+    records_per_decade: int = 40,
 ) -> OneOrMore:
     """Follow the gradient flow θ' = −∇L(θ) up to the time t.
 
@@ -98,7 +98,7 @@ def train_flow(
         x: Inputs (n, …) of any shape, or (n,) on the line.
         y: Targets (n,) or (n, outputs). With a list of seeds, x and y may each hold a data set for
             every seed, on a further axis in front.
-        t: The last time; curves are recorded at 0 and forty times a decade from 0.01. A rising
+        t: The last time; curves are recorded at 0, and from 0.01 on a geometric grid. A rising
             list gives the records at those times alone.
         seed: The seed of the initialisation. A list of seeds trains side by side.
         loss: "squared" or "cross_entropy".
@@ -112,6 +112,8 @@ def train_flow(
         dtype: The precision of the training.
         variables: What to start from in place of the seed's initialisation: the result of
             `network.init`, or a History's `params`.
+        records_per_decade: The density of that grid, on which the curvature is measured and the
+            limits are checked even if t is a list. For a very wide network 10 halves the work.
 
     Returns:
         A `History`, or a list of them for a list of seeds.
@@ -131,18 +133,19 @@ def train_flow(
     wanted = checks.positive("t", t, or_zero=True)
     if wanted.ndim > 1 or wanted.size == 0 or (np.diff(wanted.ravel()) <= 0).any():
         raise InputError(f"t must be a time or a rising list of times; got {t!r}.")
+    times = _record_times(wanted, checks.count("records_per_decade", records_per_decade))
     plan = loop.Plan(
-        _record_times(wanted),
+        times,
         _limit("until_loss", until_loss),
         _limit("until_label_error", until_label_error),
         float(checks.positive("overshoot", overshoot)),
+        path_rows=np.searchsorted(wanted if wanted.ndim else times, times) if keep_path else None,
     )
     method, histories = Flow(integrator or RKC()), []
-    for run in loop.train(
-        runs, loss, method, plan, dtype, variables=variables, keep_path=keep_path
-    ):
+    for run in loop.train(runs, loss, method, plan, dtype, variables=variables):
         kept = np.isin(run.times, [*wanted.ravel(), run.times[-1]]) | (wanted.ndim == 0)
-        times, records = jax.tree.map(itemgetter(kept), (run.times, run.records))
+        times, records = jax.tree.map(itemgetter(kept), (run.times, run.records | {"path": None}))
+        records["path"] = jax.tree.map(itemgetter(slice(len(times))), run.records["path"])
         histories.append(History._of(runs.model, run._replace(times=times, records=records)))
     return histories if np.ndim(seed) else histories[0]
 
