@@ -6,8 +6,8 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 
 .PHONY: figures test lint notebooks bench accelerator test-slurm
 
-figures: $(VENV)/installed  ## every figure at the laptop preset; DATA= names a local CIFAR-10
-	$(BIN)/python -m repro run all $(if $(DATA),--data $(DATA))
+figures: $(VENV)/installed  ## every figure at the laptop preset; DATA= and FASHION= name local data
+	$(BIN)/python -m repro run all $(if $(DATA),--data "$(DATA)") $(if $(FASHION),--fashion "$(FASHION)")
 
 test: $(VENV)/installed
 	$(BIN)/python -m pytest --numprocesses auto -m "not notebook and not slurm"

@@ -1,7 +1,7 @@
 """Overfitting in wide neural networks: Lai et al. and Haas et al., reproduced in JAX.
 
 The library is `kernels`, `activations`, `regression`, `networks`, `data` and `estimators`.
-`lai` and `haas` hold one module per figure, and `runs` runs, stores and checks them.
+`lai`, `haas` and `beyond` hold one module per figure, and `runs` runs, stores and checks them.
 Modules and names that begin with an underscore are private.
 """
 
@@ -17,7 +17,7 @@ _sys.meta_path.append(_moved.OldPaths())
 __getattr__, __dir__, __all__ = _lazy.attach(
     __name__,
     submodules=[
-        "activations", "data", "errors", "estimators", "haas", "kernels", "lai", "networks",
-        "regression", "runs",
+        "activations", "beyond", "data", "errors", "estimators", "haas", "kernels", "lai",
+        "networks", "regression", "runs",
     ],
 )  # fmt: skip

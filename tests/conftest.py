@@ -1,3 +1,4 @@
+import gzip
 import logging
 import os
 import subprocess
@@ -102,3 +103,19 @@ def repro(monkeypatch, capsys, tmp_path):
         return status, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def fashion(tmp_path):
+    """A folder with scikit-learn's digits, enlarged, in the files of Fashion-MNIST."""
+    from sklearn.datasets import load_digits
+
+    digits, folder = load_digits(), tmp_path / "fashion"
+    folder.mkdir()
+    images = np.pad(np.kron(15 * digits.images, np.ones((3, 3))), ((0, 0), (2, 2), (2, 2)))
+    for part, rows in ("train", np.s_[:60]), ("t10k", np.s_[60:80]):
+        for name, array in ("images-idx3", images[rows]), ("labels-idx1", digits.target[rows]):
+            header = np.array([0x800 + array.ndim, *array.shape], ">u4").tobytes()
+            content = gzip.compress(header + array.astype(np.uint8).tobytes())
+            (folder / f"{part}-{name}-ubyte.gz").write_bytes(content)
+    return folder

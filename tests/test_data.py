@@ -1,4 +1,5 @@
 import functools
+import gzip
 import http.server
 import shutil
 import threading
@@ -9,9 +10,10 @@ import numpy as np
 import pooch
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits
 
 from repro import data
-from repro.data import _cifar
+from repro.data import _cifar, _fashion
 from repro.errors import DataError
 
 
@@ -89,6 +91,36 @@ def test_damaged_local_data_is_named(cifar):
     (folder / "data_batch_3.bin").unlink()
     with pytest.raises(DataError, match=r"no data_batch_3\.bin"):
         data.load_cifar10(folder)
+
+
+def test_fashion_mnist_is_read_packed_or_not_and_its_damage_is_named(fashion):
+    packed = data.load_fashion_mnist(fashion)
+    assert (packed.train_images.shape, packed.official) == ((60, 28, 28, 1), False)
+    assert packed.train_images[7, 2 + 3 * 4, 2 + 3 * 5, 0] == 15 * load_digits().images[7, 4, 5]
+    assert_array_equal(packed.test_labels, load_digits().target[60:80])
+    file = fashion / "t10k-images-idx3-ubyte.gz"
+    content = gzip.decompress(file.read_bytes())
+    file.write_bytes(file.read_bytes()[:-9])
+    with pytest.raises(DataError, match="truncated"):
+        data.load_fashion_mnist(fashion)
+    file.unlink()
+    for damaged in (content[:-1], content[:5], b"text"):
+        file.with_suffix("").write_bytes(damaged)
+        with pytest.raises(DataError, match="not an IDX file"):
+            data.load_fashion_mnist(fashion)
+    file.with_suffix("").write_bytes(content)
+    assert data.load_fashion_mnist(fashion).fingerprint == packed.fingerprint
+
+
+def test_fashion_mnist_is_downloaded_and_checked(cifar, fashion, tmp_path, monkeypatch):
+    shutil.copytree(fashion, tmp_path / "served", dirs_exist_ok=True)
+    sums = {name: pooch.file_hash(str(fashion / f"{name}.gz"), "md5") for name in _fashion._MD5}
+    monkeypatch.setattr(_fashion, "_URL", _cifar._URL.rpartition("/")[0])
+    monkeypatch.setattr(_fashion, "cache", _cifar._cache)
+    with pytest.raises(DataError, match="wrong checksum"):
+        data.load_fashion_mnist()
+    monkeypatch.setattr(_fashion, "_MD5", sums)
+    assert data.load_fashion_mnist().fingerprint == data.load_fashion_mnist(fashion).fingerprint
 
 
 def test_synthetic_tasks(rng):

@@ -39,7 +39,7 @@ def test_docstring_examples(path, tmp_path, monkeypatch, quick_compilation):
 @pytest.mark.parametrize("package", PACKAGES)
 def test_public_docstrings_describe_each_argument_and_have_an_example(package):
     module = importlib.import_module(f"repro.{package}")
-    for name in set(module.__all__) - {"COLOURS", "Cifar10"}:  # plain data
+    for name in set(module.__all__) - {"COLOURS", "Cifar10", "FashionMnist"}:  # plain data
         member = getattr(module, name)
         assert ">>> " in member.__doc__, name
         if inspect.isfunction(member):

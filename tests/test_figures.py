@@ -12,8 +12,8 @@ COMMITTED = Path(__file__).parents[1] / "figures"
 
 
 @pytest.mark.parametrize("name", runs.names())
-def test_smoke(name, tmp_path, write_cifar, monkeypatch):
-    changes = {}
+def test_smoke(name, tmp_path, write_cifar, monkeypatch, request, quick_compilation):
+    changes = {"fashion": request.getfixturevalue("fashion")} if name == "beyond.spike_head" else {}
     if name == "lai.fig4":
         monkeypatch.setattr("repro.data._cifar._RECORDS_PER_FILE", 20)
         changes["data"] = write_cifar(20)[0]

@@ -1,4 +1,4 @@
-"""Synthetic tasks, label noise and CIFAR-10."""
+"""Synthetic tasks, label noise, CIFAR-10 and Fashion-MNIST."""
 
 from repro._core import exports as _exports
 

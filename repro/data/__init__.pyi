@@ -1,6 +1,9 @@
 from ._cifar import Cifar10 as Cifar10
 from ._cifar import load_cifar10 as load_cifar10
+from ._fashion import FashionMnist as FashionMnist
+from ._fashion import load_fashion_mnist as load_fashion_mnist
 from ._synthetic import corrupt_labels as corrupt_labels
 from ._synthetic import cube_octants as cube_octants
 from ._synthetic import haas_points as haas_points
 from ._synthetic import sphere as sphere
+from ._tables import _uci_table as _uci_table

@@ -10,6 +10,8 @@ import numpy as np
 import pooch
 from numpy.typing import NDArray
 
+from repro.data._download import cache as _cache
+from repro.data._download import fetch
 from repro.errors import DataError
 
 _ARCHIVE = "cifar-10-binary.tar.gz"
@@ -17,7 +19,6 @@ _URL = f"https://www.cs.toronto.edu/~kriz/{_ARCHIVE}"
 _MD5 = "c32a1d4ab5d03f1284b67883e8d87530"  # as published beside the archive
 _FOLDER = "cifar-10-batches-bin"
 _FILES = (*(f"data_batch_{index}.bin" for index in range(1, 6)), "test_batch.bin")
-_RETRIES = 3
 _RECORDS_PER_FILE = 10_000
 _RECORD_BYTES = 1 + 3 * 32 * 32
 
@@ -37,26 +38,11 @@ class Cifar10(NamedTuple):
     fingerprint: str
 
 
-def _cache() -> Path:
-    return Path(pooch.os_cache("repro"))
-
-
 def _error(cause: str) -> DataError:
     return DataError(
         f"{cause} Fetch {_URL} (MD5 {_MD5}) and put it in {_cache()}, or give the archive or "
         "its unpacked folder as --data PATH."
     )
-
-
-def _download() -> Path:
-    downloader = pooch.HTTPDownloader(progressbar=True, timeout=20)
-    files = pooch.Pooch(_cache(), "", {_ARCHIVE: f"md5:{_MD5}"}, {_ARCHIVE: _URL}, _RETRIES)
-    try:
-        return Path(files.fetch(_ARCHIVE, downloader=downloader))
-    except ValueError:
-        raise _error("The download of CIFAR-10 has the wrong checksum.") from None
-    except OSError as error:
-        raise _error(f"CIFAR-10 could not be downloaded ({type(error).__name__}).") from None
 
 
 def _read_archive(path: Path) -> dict[str, bytes]:
@@ -104,7 +90,7 @@ def load_cifar10(path: Path | str | None = None) -> Cifar10:
         Traceback (most recent call last):
         repro.errors.DataError: no-such-folder does not exist. Fetch ...
     """
-    source = _download() if path is None else Path(path).expanduser()
+    source = Path(path or fetch("CIFAR-10", _URL, _MD5, _cache() / _ARCHIVE, _error)).expanduser()
     if not source.exists():
         raise _error(f"{source} does not exist.")
     records = _records(source, _read_folder(source) if source.is_dir() else _read_archive(source))

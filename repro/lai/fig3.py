@@ -134,7 +134,9 @@ def plot(result: runs.Result[Config]) -> "Figure":
     return figure
 
 
-def _claims_on_the_last_rise(result: runs.Result[Config], loss: str) -> list[runs.Claim]:
+def _claims_on_the_last_rise(
+    result: runs.Result[Config], loss: "networks._Loss"
+) -> list[runs.Claim]:
     """A draw has the same points and weights for every p, so its gaps can be compared in pairs."""
     lower, upper = np.argsort(result.config.corruptions)[-2:]
     p, title, found = result.config.corruptions, _LOSSES[loss], []

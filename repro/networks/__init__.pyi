@@ -6,6 +6,8 @@ from ._models.deep import ResNet as ResNet
 from ._models.lazy import Lazy as Lazy
 from ._models.mirrored import Mirrored as Mirrored
 from ._models.spiked import Spiked as Spiked
+from ._models.standard import _SmallConvNet as _SmallConvNet
+from ._models.standard import _StandardMLP as _StandardMLP
 from ._models.two_layer import MirroredNetwork as MirroredNetwork
 from ._tangent.kernel import TangentKernel as TangentKernel
 from ._tangent.kernel import empirical_ntk as empirical_ntk

@@ -1,4 +1,4 @@
-"""Finds the figures: every public module of `repro.lai` and `repro.haas` is one."""
+"""Finds the figures: every public module of `lai`, `haas` and `beyond` is one."""
 
 import difflib
 import importlib
@@ -9,7 +9,7 @@ from types import ModuleType
 
 from repro.errors import InputError
 
-PAPERS = ("lai", "haas")
+PAPERS = ("lai", "haas", "beyond")
 
 
 def names() -> list[str]:
@@ -28,7 +28,9 @@ def names() -> list[str]:
         for entry in pkgutil.iter_modules(importlib.import_module(f"repro.{paper}").__path__)
         if not entry.name.startswith("_")
     ]
-    return sorted(found, key=lambda name: (name[0] != "l", ".fig" not in name, name))
+    return sorted(
+        found, key=lambda name: (PAPERS.index(name.split(".")[0]), ".fig" not in name, name)
+    )
 
 
 def module(name: str) -> ModuleType:

@@ -33,18 +33,25 @@ def _list() -> None:
     sys.stdout.write("".join(f"{name:<21}{_registry.title(name)}\n" for name in _registry.names()))
 
 
-def _run(names: Names, options: Options, seed: int | None = None, data: Path | None = None) -> None:
+def _run(
+    names: Names,
+    options: Options,
+    seed: int | None = None,
+    data: Path | None = None,
+    fashion: Path | None = None,
+) -> None:
     """Compute, draw and store figures.
 
     Args:
         names: Figures, or `all`.
         seed: Seed in place of the preset's.
         data: CIFAR-10 archive or its unpacked folder, for the figure that needs it.
+        fashion: Folder of Fashion-MNIST, for the figure that needs it.
     """
     chosen, not_run = _registry.expand(names), {}
     prepare_jax(options.device)
     for name in chosen:
-        given = {"seed": seed, "data": data}
+        given = {"seed": seed, "data": data, "fashion": fashion}
         config = _registry.module(name).Config
         changes = {k: v for k, v in given.items() if v is not None and hasattr(config, k)}
         try:

@@ -1,0 +1,1 @@
+"""Figures of our own, which carry on where the two papers stop."""
