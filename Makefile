@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # uv comes from pip into the environment itself, and installs the rest many times faster.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: figures test lint notebooks bench accelerator test-slurm
+.PHONY: figures test lint notebooks bench accelerator test-slurm test-lowest
 
 figures: $(VENV)/installed  ## every figure at the laptop preset; DATA= and FASHION= name local data
 	$(BIN)/python -m repro run all $(if $(DATA),--data "$(DATA)") $(if $(FASHION),--fashion "$(FASHION)")
@@ -24,6 +24,9 @@ notebooks: $(VENV)/installed  ## executes them; WRITE=1 stores the new outputs
 test-slurm: $(VENV)/installed  ## against a Slurm on loopback; needs root, slurm-wlm and munge
 	tools/with-local-slurm $(BIN)/python -m pytest -m slurm
 
+test-lowest:  ## the tests, with the oldest dependencies that pyproject.toml allows
+	$(MAKE) test VENV=.venv-lowest OLDEST=1
+
 bench: $(VENV)/installed
 	$(INSTALL) -e ".[bench]"
 	$(BIN)/python -m benchmarks
@@ -37,6 +40,7 @@ $(VENV)/installed: pyproject.toml
 		"repro needs Python 3.11 or newer: make PYTHON=python3.12 ...")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
+	$(if $(OLDEST),$(INSTALL) --resolution lowest-direct -e .)
 	$(INSTALL) -e ".[test]"
 	$(INSTALL) --no-deps neural-tangents==0.6.5
 	touch $@

@@ -13,6 +13,8 @@ import tyro
 from benchmarks import solvers, training
 from benchmarks.measure import Contestant, Work, measure
 from repro import kernels, networks
+from repro._core import cores
+from repro.errors import ReproError
 from repro.runs._cli.common import PLATFORMS
 
 _LAST_START = 8 * 60  # seconds; a row takes well under two minutes
@@ -49,9 +51,10 @@ def main(device: Literal["gpu", "tpu", "cpu"] = "gpu") -> None:
         timings = []
         for platform in (device, "cpu"):
             os.environ["JAX_PLATFORMS"] = PLATFORMS[platform]  # for the process that measures
+            os.environ[cores.REQUESTED_DEVICE] = platform
             try:
                 timings.append(measure(work, size))
-            except RuntimeError as error:
+            except (RuntimeError, ReproError) as error:
                 sys.exit(f"{name} failed on the {platform}: {error}")
         there, here = timings
         difference = np.abs(there.values - here.values).max() / np.abs(here.values).max()

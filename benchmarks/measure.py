@@ -43,6 +43,9 @@ class Timing(NamedTuple):
 def _timed(contestant: Contestant, size: int) -> Timing:
     import jax
 
+    from repro._core import devices
+
+    devices.require_requested()
     compiling: list[float] = []
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, seconds, **_: compiling.append(seconds * event.endswith("compile_duration"))

@@ -11,7 +11,16 @@ import pytest
 from repro import runs
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = "kernels", "activations", "regression", "networks", "data", "estimators", "runs"
+PACKAGES = (
+    "kernels",
+    "activations",
+    "regression",
+    "networks",
+    "data",
+    "estimators",
+    "diagnostics",
+    "runs",
+)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TEXTS = {page: page.read_text(encoding="utf-8") for page in PAGES}
 EXAMPLES = {page: re.findall(r"```python\n(.*?)```", text, re.S) for page, text in TEXTS.items()}

@@ -22,6 +22,8 @@ from repro.estimators import (
     KernelFlowRegressor,
     KernelRidgeRegressor,
     MinNormRegressor,
+    SpikyNetworkClassifier,
+    SpikyNetworkRegressor,
     SpikySmoothRegressor,
     WideNetworkClassifier,
     WideNetworkRegressor,
@@ -35,11 +37,17 @@ KERNEL_ESTIMATORS = [
     SpikySmoothRegressor(),
 ]
 NETWORKS = [WideNetworkRegressor(64, stop=None, t=5.0), WideNetworkClassifier(64, stop=None, t=5.0)]
+SPIKY = [
+    make(rho=1.0, epochs=3, learning_rate=0.02)
+    for make in (SpikyNetworkRegressor, SpikyNetworkClassifier)
+]
 X, Y = make_friedman1(80, 5, noise=1.0, random_state=0)
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("estimator", KERNEL_ESTIMATORS + NETWORKS, ids=lambda e: type(e).__name__)
+@pytest.mark.parametrize(
+    "estimator", KERNEL_ESTIMATORS + NETWORKS + SPIKY, ids=lambda e: type(e).__name__
+)
 def test_scikit_learns_checks_pass_with_no_exception(estimator, quick_compilation):
     outcomes = check_estimator(estimator, on_fail=None)
     assert len(outcomes) > 40

@@ -126,6 +126,18 @@ def targets(y: ArrayLike, n: int) -> Floats:
     return array
 
 
+def weights(name: str, value: ArrayLike | None, n: int) -> Floats:
+    """A weight for each of n rows, by default 1."""
+    array = positive(name, 1.0 if value is None else value, or_zero=True)
+    if array.shape not in ((), (n,)):
+        raise InputError(
+            f"{name} must have shape ({n},), with one for each row; got {array.shape}."
+        )
+    if not array.any():
+        raise InputError(f"{name} is zero for every row. Give at least one non-zero weight.")
+    return np.full(n, array)
+
+
 def sample(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
     """Inputs (n, d) and their targets (n,) or (n, outputs)."""
     inputs = points("x", x)

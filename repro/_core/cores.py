@@ -4,6 +4,7 @@ import os
 
 import psutil
 
+REQUESTED_DEVICE = "REPRO_DEVICE"  # the variable through which workers learn of --device
 _PINNABLE = hasattr(psutil.Process, "cpu_affinity")  # macOS has no such thing
 
 

@@ -4,6 +4,7 @@ A run's inputs, seeds included, are fixed before the work is cut, so the cut cha
 beyond rounding.
 """
 
+import os
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -16,12 +17,41 @@ from jax.sharding import Mesh, PartitionSpec
 
 from repro._core import checks, cores, memory, precision, progress
 from repro._core.types import PyTree
-from repro.errors import TooLargeError
+from repro.errors import InputError, TooLargeError
 
 
-def in_use() -> list[jax.Device]:
+def in_use(*, everywhere: bool = False) -> list[jax.Device]:
+    """The one that `jax.default_device` names, or else all of this process, or of all processes."""
     chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return jax.devices(getattr(chosen, "platform", chosen))
+    if isinstance(chosen, jax.Device):
+        return [chosen]
+    return jax.devices(chosen) if everywhere else jax.local_devices(backend=chosen)
+
+
+def float64_is_accelerated() -> bool:
+    return in_use()[0].platform not in ("cpu", "tpu")
+
+
+def require_requested() -> None:
+    """JAX falls back to the CPU without a word, so each process checks what --device asked for."""
+    wanted = os.environ.get(cores.REQUESTED_DEVICE)
+    try:
+        if wanted:
+            jax.devices(wanted)
+    except RuntimeError as error:
+        raise InputError(
+            f"JAX finds no {wanted} ({error}). Install the package's extra `cuda` or `tpu` on a "
+            "machine that has one, or leave out --device."
+        ) from None
+
+
+def summed_over_processes(array: np.ndarray) -> np.ndarray:
+    if jax.process_count() == 1:
+        return array
+    from jax.experimental.multihost_utils import process_allgather
+
+    # As pairs of 32-bit words, which every device carries unchanged.
+    return process_allgather(np.ascontiguousarray(array).view(np.uint32)).view(array.dtype).sum(0)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -59,7 +89,8 @@ def _plan(count: int, bytes_per_run: float) -> tuple[int, int]:
         # A core is fastest while one run stays in its cache, so each core takes one at a time.
         room = min(len(cores.usable()), int(memory.available_bytes() / bytes_per_run))
         return len(devices), max(1, min(room, count) // len(devices))
-    usage = devices[0].memory_stats()
+    if not (usage := devices[0].memory_stats()) or "bytes_limit" not in usage:
+        return len(devices), 1  # it does not say how much it holds, so each takes one run
     free = usage["bytes_limit"] - usage["bytes_in_use"]
     if bytes_per_run > free:
         raise TooLargeError(
@@ -89,10 +120,12 @@ def each_run(
     if singly:
         size = threads = 1
 
+    default = jax.config.jax_default_device  # type: ignore[attr-defined]
+
     def run_chunk(start: int) -> list[PyTree]:
         chosen = np.minimum(np.arange(start, start + size), count - 1)  # the last run fills up
         chunk = runs if count == size else jax.tree.map(itemgetter(chosen), runs)
-        with precision.training(dtype):
+        with jax.default_device(default), precision.training(dtype):  # threads inherit neither
             results = jax.device_get(work(chunk))
         return [jax.tree.map(itemgetter(i), results) for i in range(min(size, count - start))]
 

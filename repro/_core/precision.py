@@ -8,6 +8,7 @@ import numpy as np
 
 from repro._core import checks
 from repro._core.types import PyTree
+from repro.errors import InputError
 
 if TYPE_CHECKING:
     from jax import Array
@@ -19,8 +20,14 @@ def float64(*, host: bool = False) -> Iterator[None]:
     """Compute in float64: on the host if asked to, or if the device has no such type."""
     import jax  # late, so that figure modules answer --help at once
 
-    on_host = host or jax.default_backend() == "tpu"
-    placement = jax.default_device(jax.devices("cpu")[0]) if on_host else nullcontext()
+    is_tpu, place = jax.default_backend() == "tpu", None
+    if is_tpu or (host and jax.default_backend() != "cpu"):
+        try:
+            place = jax.local_devices(backend="cpu")[0]
+        except RuntimeError:  # JAX_PLATFORMS has left the host out. A GPU will do, though slowly.
+            if is_tpu:
+                raise InputError("A TPU has no float64. Set JAX_PLATFORMS=tpu,cpu.") from None
+    placement = jax.default_device(place) if place else nullcontext()
     with jax.enable_x64(True), placement:
         yield
 

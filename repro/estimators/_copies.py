@@ -4,6 +4,8 @@ Cross-validation takes every row for a new measurement. A copy confirms the nois
 and so speaks for interpolation. A replicate, with the same x and a y of its own, is no copy.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -14,6 +16,7 @@ from repro._core.types import Floats
 _NEIGHBOURS = 10
 # Distances of copies, as shares of the usual distance to the last of those neighbours.
 _CLOSE, _CLOSE_IF_Y_IS_EQUAL = 0.02, 0.25
+_MOST_REPLICATES = 1_000
 _COINCIDENCE = 0.02  # if two rows share their y more often than this, y is discrete
 
 
@@ -26,10 +29,38 @@ def _groups(rows: Floats) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return order[starts], group, np.bincount(group)
 
 
-def _are_replicates(X: Floats, distinct: np.ndarray) -> bool:
+class Sample(NamedTuple):
+    X: Floats
+    y: Floats
+    weights: Floats
+
+    def at(self, rows: np.ndarray) -> "Sample":
+        return Sample(self.X[rows], self.y[rows], self.weights[rows])
+
+    def sites(self) -> np.ndarray:
+        """A number for each row, which rows with equal x share."""
+        return _groups(self.X.reshape(len(self.X), -1))[1]
+
+
+def merged(X: Floats, y: Floats, weights: Floats) -> Sample:
+    """The distinct rows, sorted, so that their order and the way they repeat change nothing."""
+    given = Sample(X, y, weights).at(weights > 0)
+    firsts, row, _ = _groups(np.hstack([part.reshape(len(part), -1) for part in given[:2]]))
+    return given.at(firsts)._replace(weights=np.bincount(row, given.weights).astype(float))
+
+
+def _are_replicates(sample: Sample) -> bool:
     """Whether a tenth of the repeated x have several y, so that equal y there are chance."""
-    _, site, rows = _groups(X)
-    return bool((np.bincount(site[distinct]) > 1).sum() >= max(1, 0.1 * (rows > 1).sum()))
+    site = sample.sites()
+    repeated = (np.bincount(site, sample.weights) >= 2).sum()
+    return bool((np.bincount(site) > 1).sum() >= max(1, 0.1 * repeated))
+
+
+def _as_replicates(sample: Sample) -> Sample:
+    times = sample.weights.round().clip(1, _MOST_REPLICATES).astype(int)
+    return sample._replace(weights=sample.weights / times).at(
+        np.repeat(np.arange(len(times)), times)
+    )
 
 
 def _reach(X: Floats) -> float:
@@ -38,19 +69,16 @@ def _reach(X: Floats) -> float:
     return float(np.median(search.kneighbors(X[:: 1 + len(X) // 256])[0][:, -1]))
 
 
-def originals(X: Floats, y: Floats) -> np.ndarray:
-    """The indices of the rows that are no copies, sorted by the rows' values."""
-    y = y.reshape(len(X), -1)
-    distinct, row, _ = _groups(np.c_[X, y])
-    everything, n = np.argsort(row, kind="stable"), len(distinct)
-    if n < 3:
-        return everything
-    one_per_y, _, counts = _groups(y[distinct])
+def originals(sample: Sample) -> Sample:
+    """The measurements in a `merged` sample. A copy adds its weight to its original."""
+    n = len(sample.X)
+    X, targets = sample.X.reshape(n, -1), sample.y.reshape(n, -1)
+    one_per_y, _, counts = _groups(targets)
     is_discrete = counts @ (counts - 1) > _COINCIDENCE * n * (n - 1)
-    if is_discrete and _are_replicates(X, distinct):
-        return everything
+    if n < 3 or (is_discrete and _are_replicates(sample)):
+        return _as_replicates(sample)
 
-    inputs, targets = X[distinct] - X[distinct].mean(0), y[distinct]
+    inputs = X - X.mean(0)
     distances, others = (
         NearestNeighbors(n_neighbors=min(_NEIGHBOURS, n - 1)).fit(inputs).kneighbors()
     )
@@ -61,5 +89,6 @@ def originals(X: Floats, y: Floats) -> np.ndarray:
         is_copy |= (distances <= _CLOSE_IF_Y_IS_EQUAL * reach) & (gaps == 0)
     pairs = np.nonzero(is_copy)[0], others[is_copy]
     family = connected_components(coo_array((is_copy[is_copy], pairs), (n, n)), directed=False)[1]
-    firsts = np.sort(np.unique(family, return_index=True)[1])
-    return distinct[firsts] if len(firsts) >= 3 else everything
+    firsts = np.unique(family, return_index=True)[1]
+    kept = sample.at(firsts)._replace(weights=np.bincount(family, sample.weights).astype(float))
+    return kept if len(firsts) >= 3 else sample

@@ -2,112 +2,59 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Bunch
 
 from repro import regression
 from repro._core import checks
 from repro._core.types import Floats
-from repro._core.warn import warn
 from repro.errors import RepeatedInputWarning
-from repro.estimators._base import (
-    KernelEstimator,
-    RandomState,
-    hold_out,
-    new_rows,
-    require_rows_to_choose,
-)
-from repro.estimators._copies import originals
-from repro.kernels import Kernel, ReluNTK
-
-DEFAULT_KERNEL = ReluNTK()
-_GCV_UP_TO = 5_000  # rows; its eigendecomposition then takes some ten seconds
+from repro.estimators._base import RandomState, new_rows
+from repro.estimators._kernel_base import DEFAULT_KERNEL, KernelEstimator, PathEstimator, Tune
+from repro.kernels import Kernel
 
 
-class PathEstimator(KernelEstimator):
-    """An estimator with one parameter that it can choose along the regularisation path."""
+class _Regularised(PathEstimator):
+    _name: ClassVar[str]
+    _method: ClassVar[Callable[..., regression.Fit]]
+    _weights: Floats | None = None
+    candidates: ArrayLike | None
 
-    solver: str
-    validation_fraction: float
-    random_state: RandomState
-
-    def _choose(
-        self, name: str, X: Floats, y: Floats, candidates: ArrayLike | None = None,
-        weight: float = 1.0,
-    ) -> tuple[Bunch, float, regression.Fit | None]:  # fmt: skip
-        """The path of parameter `name`, which is "t" or a ridge; its best value; perhaps its fit.
-
-        Copies of rows are left out of the judging. They add weight, so the ridge grows with them.
-        `weight` is that of the average row in the final fit.
-        """
-        method, split = getattr(self, name), None
-        checks.choice(f"{name}, if not a number,", method, ("auto", "gcv", "validation"))
-        require_rows_to_choose(name, len(X))
-        if candidates is not None:
-            candidates = checks.positive("candidates", candidates).flatten()
-            checks.count("The number of candidates", len(candidates))
-        rows = originals(X, y)
-        if method == "validation" or (method == "auto" and len(rows) > _GCV_UP_TO):
-            split = hold_out(len(rows), self.validation_fraction, self.random_state)
-        parameter, factor = ("t", 1.0) if name == "t" else ("alpha", weight * len(X) / len(rows))
-        given = None if candidates is None else candidates / factor
-        path = regression._choose(
-            parameter, self.kernel, X[rows], y[rows], given, split, self.solver
-        )
-        values = factor * path.values if candidates is None else candidates
-        best, judged = float(values[path.best]), path.errors < np.inf
-        if not judged.any():
-            warn(
-                f"Every candidate for {name} nearly interpolates, where GCV cannot judge, so the "
-                f'mildest was taken. Add milder candidates, or use {name}="validation".',
-                ConvergenceWarning,
-            )
-        elif path.is_cut_short:
-            warn(
-                f"The best {name}, {best:.3g}, is at the end of the candidates, and the error "
-                "still falls steeply there. Try values beyond it.",
-                ConvergenceWarning,
-            )
-        fit = path.fit if len(rows) == len(X) else None
-        return Bunch(**{name: values, "error": path.errors, "judged": judged}), best, fit
-
-    def _fit_at(
-        self,
-        name: str,
-        method: Callable[..., regression.Fit],
-        X: ArrayLike,
-        y: ArrayLike,
-        candidates: ArrayLike | None,
-    ) -> float:
-        self._data, value = self._training_data(X, y), getattr(self, name)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows. A `sample_weight` of 2 counts as the row given twice."""
+        name, value = self._name, getattr(self, self._name)
+        sample = self._prepare(X, y, sample_weight, ridge=value if name == "alpha" else "auto")
+        self._data, self._weights = sample[:2], sample.weights
         if isinstance(value, str):
-            self.path_, value, fit = self._choose(name, *self._data, candidates)
+            self.path_, value, fit = self._choose(name, sample, self.candidates)
         else:
             self.path_, value, fit = None, checks.one_number(name, value), None
         with warnings.catch_warnings():
             if self.path_:  # a chosen fit stops short of the data, so replicates are no surprise
                 warnings.simplefilter("ignore", RepeatedInputWarning)
-            self.fit_ = fit or method(self.kernel, *self._data, value, solver=self.solver)
-        return value
+            self.fit_ = fit or self._solved(self.kernel_, value)
+        setattr(self, f"{name}_", value)
+        return self
 
-    def _predict_along(
-        self,
-        name: str,
-        method: Callable[..., regression.Fit],
-        X: ArrayLike,
-        values: ArrayLike | None,
-    ) -> Floats:
+    def _solved(self, kernel: Kernel, values: ArrayLike) -> regression.Fit:
+        return type(self)._method(
+            kernel, *self._data, values, solver=self.solver, weights=self._weights
+        )
+
+    def _refitted(self, X: Floats, y: Floats) -> regression.Fit:
+        value = getattr(self, f"{self._name}_")
+        return type(self)._method(self.fit_._problem.kernel, X, y, value, solver="dense")
+
+    def _predict_along(self, X: ArrayLike, values: ArrayLike | None) -> Floats:
         rows = new_rows(self, X)
         if values is None:
-            values = self.path_[name] if self.path_ else [getattr(self, f"{name}_")]
-        return method(self.fit_._problem.kernel, *self._data, values, solver=self.solver)(rows)
+            values = self.path_[self._name] if self.path_ else [getattr(self, f"{self._name}_")]
+        return self._in_units_of_y(self._solved(self.fit_._problem.kernel, values)(rows))
 
 
-class KernelFlowRegressor(PathEstimator):
+class KernelFlowRegressor(_Regularised):
     """Gradient flow stopped at time t: f = K(·,X) K⁻¹ (I − e^{−tK/n}) y.
 
     Args:
@@ -118,10 +65,14 @@ class KernelFlowRegressor(PathEstimator):
         validation_fraction: The share of rows that "validation" holds out.
         solver: As in `regression.ridge`.
         random_state: The seed of the held-out part.
+        normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
+        tune: "bandwidth" or "per_feature" chooses one bandwidth, or one for each feature, by the
+            marginal likelihood. A kernel without a bandwidth has its inputs rescaled.
 
     Attributes:
         t_: The time.
-        fit_: The `regression.Fit`.
+        kernel_: The kernel, after any tuning.
+        fit_: The `regression.Fit`, to (y − y_mean_)/y_std_.
         path_: If t was chosen, `path_.t` and `path_.error` hold the candidates and their estimated
             mean squared errors. GCV cannot judge a time at which the fit nearly interpolates:
             there `path_.judged` is False and the error is infinite.
@@ -130,6 +81,8 @@ class KernelFlowRegressor(PathEstimator):
         >>> KernelFlowRegressor(t=float("inf")).fit([[0], [1]], [1, 3]).predict([[1]]).round(9)
         array([3.])
     """
+
+    _name, _method = "t", regression.gradient_flow
 
     def __init__(
         self,
@@ -140,20 +93,19 @@ class KernelFlowRegressor(PathEstimator):
         validation_fraction: float = 0.2,
         solver: str = "auto",
         random_state: RandomState = 0,
+        normalize_y: bool = False,
+        tune: Tune = None,
     ) -> None:
         self.kernel, self.t, self.candidates, self.solver = kernel, t, candidates, solver
         self.validation_fraction, self.random_state = validation_fraction, random_state
-
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self.t_ = self._fit_at("t", regression.gradient_flow, X, y, self.candidates)
-        return self
+        self.normalize_y, self.tune = normalize_y, tune
 
     def predict_path(self, X: ArrayLike, t: ArrayLike | None = None) -> Floats:
         """Predictions (times, rows, …) at the times t, by default `path_.t`, from one solve."""
-        return self._predict_along("t", regression.gradient_flow, X, t)
+        return self._predict_along(X, t)
 
 
-class KernelRidgeRegressor(PathEstimator):
+class KernelRidgeRegressor(_Regularised):
     """f = K(·,X) (K + alpha·I)⁻¹ y, as scikit-learn's `KernelRidge`.
 
     Args:
@@ -163,10 +115,14 @@ class KernelRidgeRegressor(PathEstimator):
         validation_fraction: The share of rows that "validation" holds out.
         solver: As in `regression.ridge`.
         random_state: The seed of the held-out part.
+        normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
+        tune: "bandwidth" or "per_feature" chooses one bandwidth, or one for each feature, by the
+            marginal likelihood. A kernel without a bandwidth has its inputs rescaled.
 
     Attributes:
         alpha_: The ridge.
-        fit_: The `regression.Fit`.
+        kernel_: The kernel, after any tuning.
+        fit_: The `regression.Fit`, to (y − y_mean_)/y_std_.
         path_: If alpha was chosen, `path_.alpha`, `path_.error` and `path_.judged` are as for the t
             of `KernelFlowRegressor`.
 
@@ -174,6 +130,9 @@ class KernelRidgeRegressor(PathEstimator):
         >>> KernelRidgeRegressor(alpha=1.0).fit([[0]], [4]).predict([[0]]).round(9)  # K(0, 0) = 3
         array([3.])
     """
+
+    _name, _method = "alpha", regression.ridge
+    alpha_: float
 
     def __init__(
         self,
@@ -184,17 +143,28 @@ class KernelRidgeRegressor(PathEstimator):
         validation_fraction: float = 0.2,
         solver: str = "auto",
         random_state: RandomState = 0,
+        normalize_y: bool = False,
+        tune: Tune = None,
     ) -> None:
         self.kernel, self.alpha, self.candidates, self.solver = kernel, alpha, candidates, solver
         self.validation_fraction, self.random_state = validation_fraction, random_state
-
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self.alpha_ = self._fit_at("alpha", regression.ridge, X, y, self.candidates)
-        return self
+        self.normalize_y, self.tune = normalize_y, tune
 
     def predict_path(self, X: ArrayLike, alpha: ArrayLike | None = None) -> Floats:
         """Predictions (ridges, rows, …) for each alpha, by default `path_.alpha`."""
-        return self._predict_along("alpha", regression.ridge, X, alpha)
+        return self._predict_along(X, alpha)
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:  # type: ignore[override]
+        """The predictions, and with `return_std` their standard deviations.
+
+        These are of the Gaussian process with this kernel and the noise variance alpha, as in
+        scikit-learn's `GaussianProcessRegressor`. They leave out the noise of a new target.
+        """
+        mean = super().predict(X)
+        if not return_std:
+            return mean
+        variance = regression._posterior_variance(self.fit_, self.alpha_, new_rows(self, X))
+        return mean, np.multiply.outer(np.sqrt(variance), self.y_std_ * np.ones(mean.shape[1:]))
 
 
 class MinNormRegressor(KernelEstimator):
@@ -203,20 +173,33 @@ class MinNormRegressor(KernelEstimator):
     Args:
         kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`.
         solver: As in `regression.interpolate`.
+        normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
+        tune: "bandwidth" or "per_feature" chooses one bandwidth, or one for each feature, by the
+            marginal likelihood. A kernel without a bandwidth has its inputs rescaled.
 
     Attributes:
-        fit_: The `regression.Fit`.
+        kernel_: The kernel, after any tuning.
+        fit_: The `regression.Fit`, to (y − y_mean_)/y_std_.
 
     Example:
         >>> MinNormRegressor().fit([[0], [1]], [1, 3]).predict([[0], [1]]).round(9)
         array([1., 3.])
     """
 
-    def __init__(self, kernel: Kernel = DEFAULT_KERNEL, *, solver: str = "auto") -> None:
-        self.kernel, self.solver = kernel, solver
+    def __init__(
+        self,
+        kernel: Kernel = DEFAULT_KERNEL,
+        *,
+        solver: str = "auto",
+        normalize_y: bool = False,
+        tune: Tune = None,
+    ) -> None:
+        self.kernel, self.solver, self.normalize_y, self.tune = kernel, solver, normalize_y, tune
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows. Weights matter only where they are 0, and among rows with equal x."""
+        x, targets, weights = self._prepare(X, y, sample_weight, ridge=0.0)
         self.fit_ = regression.interpolate(
-            self.kernel, *self._training_data(X, y), solver=self.solver
+            self.kernel_, x, targets, solver=self.solver, weights=weights
         )
         return self

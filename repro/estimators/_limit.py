@@ -8,7 +8,7 @@ import numpy as np
 from repro import networks
 from repro._core import memory
 from repro._core.types import Floats
-from repro.kernels import Kernel
+from repro.kernels import Kernel, _OnImages
 from repro.regression import _gram_product
 
 
@@ -18,10 +18,12 @@ class Logits(NamedTuple):
     coefficients: Floats
 
     def __call__(self, x: Floats) -> Floats:
-        return _gram_product(self.kernel, x, self.x, self.coefficients)
+        return _gram_product(self.kernel, x.reshape(len(x), -1), self.x, self.coefficients)
 
 
-def cross_entropy_flow(kernel: Kernel, x: Floats, y: Floats, t: float) -> Logits:
+def cross_entropy_flow(
+    kernel: Kernel, x: Floats, y: Floats, t: float, weights: Floats | None
+) -> Logits:
     """Train a linear model on features Φ with ΦΦᵀ = K, which is the kernel's flow."""
     memory.require(f"The limit on {len(x):,} rows", 48 * len(x) ** 2, "Use fewer rows.")
     values, vectors = np.linalg.eigh(kernel(x))
@@ -31,6 +33,7 @@ def cross_entropy_flow(kernel: Kernel, x: Floats, y: Floats, t: float) -> Logits
         y.shape[1], use_bias=False, kernel_init=nn.initializers.zeros, param_dtype=float
     )
     history = networks.train_flow(
-        linear, vectors * roots, y, [t], loss="cross_entropy", dtype="float64"
+        linear, vectors * roots, y, [t], loss="cross_entropy", dtype="float64", weights=weights
     )
-    return Logits(kernel, x, vectors / roots @ history.params["params"]["kernel"])
+    flat = _OnImages(kernel, x.shape[1:]) if x.ndim > 2 else kernel
+    return Logits(flat, x.reshape(len(x), -1), vectors / roots @ history.params["params"]["kernel"])

@@ -1,4 +1,4 @@
-"""The mirrored two-layer network, trained by gradient flow."""
+"""A wide network, trained by gradient flow and stopped by one of the rules of Lai et al."""
 
 import copy
 import dataclasses
@@ -6,36 +6,48 @@ from collections.abc import Callable
 from functools import partial
 from typing import Self
 
+import flax.linen as nn
 import jax
 import numpy as np
 import scipy.special
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from repro import networks, regression
 from repro._core import checks, references
 from repro._core.types import Floats
 from repro._core.warn import warn
-from repro.errors import InputError
 from repro.estimators._base import (
     RandomState,
+    Regressor,
+    classification_data,
     hold_out,
     new_rows,
     regression_data,
-    require_rows_to_choose,
 )
-from repro.estimators._copies import originals
+from repro.estimators._copies import Sample, originals
 from repro.estimators._limit import cross_entropy_flow
 from repro.kernels import _ScalingName
 from repro.networks import _Loss
 
 _NAMED_ACTIVATIONS = ("relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "sigmoid", "tanh")
 _LARGE_FEATURES = 5  # their root mean square; the work of flow grows in proportion to it
+
+
+def in_float64(history: networks.History) -> networks.History:
+    """In float32 a prediction's rounding would depend on the rows beside it."""
+    exact = jax.tree.map(
+        lambda a: a.astype(np.float64) if a.dtype.kind == "f" else a, history.params
+    )
+    return dataclasses.replace(history, params=exact)
+
+
+def decisions(outputs: Floats) -> Floats:
+    return outputs if outputs.shape[1] > 2 else outputs[:, 1] - outputs[:, 0]
 
 
 class _WideNetwork(BaseEstimator):
@@ -46,26 +58,34 @@ class _WideNetwork(BaseEstimator):
     scaling: _ScalingName
     validation_fraction: float
     random_state: RandomState
+    network: nn.Module | None = None
+    _weights: Floats | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return super().__getstate__() | {"activation": references.storable(self.activation)}
 
-    def _network(self, outputs: int) -> networks.MirroredNetwork:
+    def _network(self, outputs: int) -> nn.Module:
+        if self.network is not None:
+            return self.network
         activation = self.activation
         if not callable(activation):
             checks.choice("activation, if not a function,", activation, _NAMED_ACTIVATIONS)
             activation = getattr(jax.nn, activation)
         return networks.MirroredNetwork(self.width, outputs, activation, self.scaling)  # type: ignore[arg-type]
 
-    def _held_out_curves(self, outputs: Floats, targets: Floats) -> dict[str, Floats]:
+    def _held_out_curves(self, outputs: Floats, held: Sample) -> dict[str, Floats]:
         """The curves of `path_`. The last one decides when to stop."""
         raise NotImplementedError
 
-    def _train(self, X: Floats, targets: Floats, loss: _Loss, rules: tuple[str, ...]) -> None:
+    def _outputs(self, X: ArrayLike) -> Floats:
+        rows = new_rows(self, X, images=self.network is not None)
+        return self._function(rows)
+
+    def _train(self, sample: Sample, loss: _Loss, rules: tuple[str, ...]) -> None:
         if self.stop is not None:
             checks.choice("stop, if not None,", self.stop, rules)
-        network, t = self._network(targets.shape[1]), checks.one_number("t", self.t)
-        if (size := np.sqrt(np.mean(X**2))) > _LARGE_FEATURES:
+        network, t = self._network(sample.y.shape[1]), checks.one_number("t", self.t)
+        if (size := np.sqrt(np.mean(sample.X**2))) > _LARGE_FEATURES:
             warn(
                 f"The features have a root mean square of {size:.3g}, so training will be slow and "
                 "the fit poor. Standardise them first, for example with StandardScaler."
@@ -75,17 +95,20 @@ class _WideNetwork(BaseEstimator):
         reached: float | None = t
         self.path_ = None
         if self.stop == "t_opt":
-            require_rows_to_choose('With stop="t_opt", t', len(X))
-            rows = originals(X, targets)
-            split = hold_out(len(rows), self.validation_fraction, self.random_state)
-            kept, held = (rows[part] for part in split)
-            trial = train(X[kept], targets[kept], t, probe=X[held])
-            curves = self._held_out_curves(trial.probe, targets[held])
+            rows, name = originals(sample), 'With stop="t_opt", t'
+            kept, held = map(
+                rows.at, hold_out(name, rows, self.validation_fraction, self.random_state)
+            )
+            trial = train(kept.X, kept.y, t, probe=held.X, weights=kept.weights)
+            curves = self._held_out_curves(
+                trial.probe, held._replace(weights=held.weights / held.weights.sum())
+            )
             self.path_ = Bunch(t=trial.times, **curves)
             reached = networks.t_opt(trial.times, [*curves.values()][-1])
             t = t if reached is None else reached
         self.history_ = history = train(
-            X, targets, t, until_loss=0.01 if self.stop == "t_loss" else None,
+            sample.X, sample.y, t, weights=sample.weights,
+            until_loss=0.01 if self.stop == "t_loss" else None,
             until_label_error=0 if self.stop == "t_label" else None,
         )  # fmt: skip
         if self.stop == "t_loss":
@@ -96,25 +119,25 @@ class _WideNetwork(BaseEstimator):
             message = f"{self.stop} was not reached by t = {t:g}, where training ended. Raise t."
             warn(message, ConvergenceWarning)
         self.t_, self.stopping_time_ = float(history.times[-1]), reached
-        self._data, self._loss = (X, targets), loss
-        # In float32 a prediction's rounding would depend on the rows beside it.
-        exact = jax.tree.map(lambda a: a.astype(np.float64), history.params)
-        self._function: Callable[[Floats], Floats] = dataclasses.replace(history, params=exact)
+        self._data, self._weights, self._loss = sample[:2], sample.weights, loss
+        self._function: Callable[[Floats], Floats] = in_float64(history)
 
     def infinite_width(self) -> Self:
         """A fitted copy that predicts with the network's NTK, trained to the same time `t_`."""
         check_is_fitted(self)
-        limit, kernel = copy.copy(self), self._network(1).limit_ntk()
+        limit, kernel = copy.copy(self), networks._limit_of(self._network(1))
         limit.activation = self.activation
         if self._loss == "squared":
-            limit._function = regression.gradient_flow(kernel, *self._data, self.t_)
+            limit._function = regression.gradient_flow(
+                kernel, *self._data, self.t_, weights=self._weights
+            )
         else:
-            limit._function = cross_entropy_flow(kernel, *self._data, self.t_)  # type: ignore[assignment]
+            limit._function = cross_entropy_flow(kernel, *self._data, self.t_, self._weights)  # type: ignore[assignment]
         del limit.history_
         return limit
 
 
-class WideNetworkRegressor(MultiOutputMixin, RegressorMixin, _WideNetwork):
+class WideNetworkRegressor(Regressor, _WideNetwork):
     """A `MirroredNetwork` trained by gradient flow on the squared loss.
 
     The targets are divided by their root mean square `scale_` for training. That keeps the network
@@ -129,6 +152,8 @@ class WideNetworkRegressor(MultiOutputMixin, RegressorMixin, _WideNetwork):
         scaling: As in `MirroredNetwork`.
         validation_fraction: The share of rows that "t_opt" holds out.
         random_state: The seed of the weights and of the held-out part.
+        network: Any linen module, in place of width, activation and scaling. It may take images.
+        normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
 
     Attributes:
         history_: The `networks.History`.
@@ -152,23 +177,30 @@ class WideNetworkRegressor(MultiOutputMixin, RegressorMixin, _WideNetwork):
         scaling: _ScalingName = "lai",
         validation_fraction: float = 0.2,
         random_state: RandomState = 0,
+        network: nn.Module | None = None,
+        normalize_y: bool = False,
     ) -> None:
         self.width, self.activation, self.scaling = width, activation, scaling
-        self.stop, self.t = stop, t
+        self.stop, self.t, self.network, self.normalize_y = stop, t, network, normalize_y
         self.validation_fraction, self.random_state = validation_fraction, random_state
 
-    def _held_out_curves(self, outputs: Floats, targets: Floats) -> dict[str, Floats]:
-        return {"error": self.scale_**2 * ((outputs - targets) ** 2).sum(2).mean(1)}
+    def _held_out_curves(self, outputs: Floats, held: Sample) -> dict[str, Floats]:
+        unit = np.mean(np.square(self.scale_ * self.y_std_))
+        return {"error": unit * ((outputs - held.y) ** 2).sum(2) @ held.weights}
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        X, y = regression_data(self, X, y)
-        self.scale_, self._output_shape = float(np.sqrt(np.mean(y**2))) or 1.0, y.shape[1:]
-        self._train(X, y.reshape(len(X), -1) / self.scale_, "squared", ("t_opt", "t_loss"))
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows. A `sample_weight` of 2 counts as the row given twice."""
+        sample = self._normalised(
+            regression_data(self, X, y, sample_weight, self.network is not None)
+        )
+        columns, self._output_shape = sample.y.reshape(len(sample.y), -1), sample.y.shape[1:]
+        self.scale_ = float(np.average((columns**2).mean(1), weights=sample.weights)) ** 0.5 or 1.0
+        self._train(sample._replace(y=columns / self.scale_), "squared", ("t_opt", "t_loss"))
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        rows = new_rows(self, X)
-        return self.scale_ * self._function(rows).reshape(len(rows), *self._output_shape)
+        outputs = self._outputs(X)
+        return self._in_units_of_y(self.scale_ * outputs.reshape(-1, *self._output_shape))
 
 
 class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
@@ -185,6 +217,7 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         scaling: As in `MirroredNetwork`.
         validation_fraction: The share of rows that "t_opt" holds out.
         random_state: The seed of the weights and of the held-out part.
+        network: Any linen module, in place of width, activation and scaling. It may take images.
 
     Attributes:
         history_: The `networks.History`.
@@ -210,43 +243,40 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         scaling: _ScalingName = "lai",
         validation_fraction: float = 0.2,
         random_state: RandomState = 0,
+        network: nn.Module | None = None,
     ) -> None:
         self.width, self.activation, self.scaling = width, activation, scaling
-        self.stop, self.t, self.loss = stop, t, loss
+        self.stop, self.t, self.loss, self.network = stop, t, loss, network
         self.validation_fraction, self.random_state = validation_fraction, random_state
 
-    def _held_out_curves(self, outputs: Floats, targets: Floats) -> dict[str, Floats]:
-        errors = (outputs.argmax(2) != targets.argmax(1)).mean(1)
+    def _held_out_curves(self, outputs: Floats, held: Sample) -> dict[str, Floats]:
+        errors = (outputs.argmax(2) != held.y.argmax(1)) @ held.weights
         curves = {
             "error": np.r_[1, errors[1:]]
         }  # at the start all outputs are 0, and name no class
         if self.loss == "cross_entropy":
             # The first steps often get the classes right, long before the probabilities are.
-            curves["log_loss"] = -(targets * scipy.special.log_softmax(outputs, 2)).sum(2).mean(1)
+            curves["log_loss"] = (
+                -(held.y * scipy.special.log_softmax(outputs, 2)).sum(2) @ held.weights
+            )
         return curves
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        checks.castable("X", X)
-        X, y = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise InputError("y holds only one class; a classifier needs two or more.")
-        one_hot = np.eye(len(self.classes_))[labels]
-        self._train(np.array(X), one_hot, self.loss, ("t_opt", "t_label", "t_loss"))
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows. A `sample_weight` of 2 counts as the row given twice."""
+        self.classes_, sample = classification_data(
+            self, X, y, sample_weight, self.network is not None
+        )
+        self._train(sample, self.loss, ("t_opt", "t_label", "t_loss"))
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """The outputs (rows, classes); for two classes, the second less the first."""
-        rows = new_rows(self, X)
-        outputs = self._function(rows)
-        return outputs if len(self.classes_) > 2 else outputs[:, 1] - outputs[:, 0]
+        return decisions(self._outputs(X))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        rows = new_rows(self, X)
-        return self.classes_[self._function(rows).argmax(1)]
+        outputs = self._outputs(X)
+        return self.classes_[outputs.argmax(1)]
 
     @available_if(lambda self: self.loss == "cross_entropy")
     def predict_proba(self, X: ArrayLike) -> Floats:
-        rows = new_rows(self, X)
-        return scipy.special.softmax(self._function(rows), axis=1)
+        return scipy.special.softmax(self._outputs(X), axis=1)

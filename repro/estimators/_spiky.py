@@ -10,7 +10,7 @@ from repro import kernels, regression
 from repro._core import checks
 from repro._core.types import Floats
 from repro.estimators._base import RandomState, new_rows
-from repro.estimators._kernel import DEFAULT_KERNEL, PathEstimator
+from repro.estimators._kernel_base import DEFAULT_KERNEL, PathEstimator, Tune
 
 
 def _narrow_bandwidth(X: Floats) -> float:
@@ -31,11 +31,15 @@ class SpikySmoothRegressor(PathEstimator):
         validation_fraction: The share of rows that "validation" holds out.
         solver: As in `regression.ridge`.
         random_state: The seed of the held-out part.
+        normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
+        tune: "bandwidth" or "per_feature" chooses one bandwidth, or one for each feature, by the
+            marginal likelihood. A kernel without a bandwidth has its inputs rescaled.
 
     Attributes:
         rho_: The height.
         gamma_: The width.
-        fit_: The `regression.Fit`.
+        kernel_: The smooth kernel, after any tuning.
+        fit_: The `regression.Fit`, to (y − y_mean_)/y_std_.
         path_: If rho was chosen, `path_.rho` and `path_.error` hold the candidates and
             their errors.
 
@@ -54,31 +58,38 @@ class SpikySmoothRegressor(PathEstimator):
         validation_fraction: float = 0.2,
         solver: str = "auto",
         random_state: RandomState = 0,
+        normalize_y: bool = False,
+        tune: Tune = None,
     ) -> None:
         self.kernel, self.rho, self.gamma, self.solver = kernel, rho, gamma, solver
         self.validation_fraction, self.random_state = validation_fraction, random_state
+        self.normalize_y, self.tune = normalize_y, tune
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        X, y = self._training_data(X, y)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows. Weights matter only where they are 0, and among rows with equal x."""
+        sample = self._prepare(X, y, sample_weight, ridge=self.rho)
+        X, y, weights = sample
         gamma = (
             _narrow_bandwidth(X) if self.gamma == "auto" else checks.one_number("gamma", self.gamma)
         )
         if isinstance(self.rho, str):
             # Equal rows share one spike, and so count once in all.
-            path, rho, _ = self._choose("rho", X, y, weight=len(np.unique(X, axis=0)) / len(X))
+            site = sample.sites()
+            shares = weights / np.bincount(site, weights)[site]
+            path, rho, _ = self._choose("rho", sample._replace(weights=shares))
         else:
             path, rho = None, checks.one_number("rho", self.rho)
-        kernel = kernels.SpikySmooth(self.kernel, kernels.Laplace(gamma), rho)
-        self.fit_ = regression.interpolate(kernel, X, y, solver=self.solver)
+        kernel = kernels.SpikySmooth(self.kernel_, kernels.Laplace(gamma), rho)
+        self.fit_ = regression.interpolate(kernel, X, y, solver=self.solver, weights=weights)
         self.rho_, self.gamma_, self.path_ = rho, gamma, path
         return self
 
     def signal(self, X: ArrayLike) -> Floats:
         """The smooth part of the prediction."""
         rows = new_rows(self, X)
-        return self.fit_.signal(rows)
+        return self._in_units_of_y(self.fit_.signal(rows))
 
     def spikes(self, X: ArrayLike) -> Floats:
         """The rest: the residual at the training rows, and 0 away from them."""
         rows = new_rows(self, X)
-        return self.fit_.spikes(rows)
+        return self.y_std_ * self.fit_.spikes(rows)

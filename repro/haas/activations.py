@@ -63,12 +63,11 @@ def compute(config: Config) -> runs.Result[Config]:
 
 @runs.styled
 def plot(result: runs.Result[Config]) -> "Figure":
-    figure, placeholder = runs.panels(1, 1, (14.5, 9.0))
-    placeholder.remove()
+    figure = runs._canvas(14.5, 9.0)
     parts = figure.subfigures(2, 2, squeeze=False, wspace=0.04, hspace=0.04)
     for (kind, family), part in zip(_GRIDS, parts.flat, strict=True):
         gammas = getattr(result.config, f"{family}_gammas")
-        axes = part.subplots(3, len(gammas), sharex=True, squeeze=False)
+        axes = runs._subplots(part, 3, len(gammas), sharex=True, squeeze=False)
         part.suptitle(f"{kind.upper()}, {family.replace('_', '-')} activation", fontsize=12)
         for gamma, column, curves in zip(gammas, axes.T, result[f"{kind}_{family}"], strict=True):
             for axis, chosen in zip(column, (curves[:1], curves[1:2], curves[2:]), strict=True):

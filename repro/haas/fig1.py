@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from repro import data, regression, runs
 from repro._core import precision
+from repro._core.types import Floats
 from repro.haas import _circle
 from repro.haas._circle import STYLES
 from repro.runs import COLOURS, expect
@@ -34,9 +35,13 @@ PRESETS = {
 _NEURONS = 12
 
 
-def compute(config: Config) -> runs.Result[Config]:
+def _points(config: Config) -> tuple[Floats, Floats]:
     rng = np.random.default_rng(config.seed)
-    x, y = data.haas_points() if config.has_authors_points else _circle.draw(config, rng)
+    return data.haas_points() if config.has_authors_points else _circle.draw(config, rng)
+
+
+def compute(config: Config) -> runs.Result[Config]:
+    x, y = _points(config)
     angles = np.union1d(_circle.equispaced(2_000), _circle.angles_of(x))
     grid, test = _circle.on_circle(angles), _circle.on_circle(_circle.equispaced(config.test_size))
     epochs, both = _circle.recorded_epochs(config, per_decade=8), _circle.both_networks(config)
@@ -86,6 +91,28 @@ def plot(result: runs.Result[Config]) -> "Figure":
         right.plot(result["epochs"], train, "--", color=colour, label=f"{label}, training")
     _circle.epoch_axis(right, result.config, "(c) errors of the networks")
     return figure
+
+
+def _animate(config: Config) -> "runs._Film":
+    """Both networks over the epochs. One bends toward the noise, and the other grows spikes."""
+    (x, y), epochs = _points(config), _circle.recorded_epochs(config, per_decade=16)
+    trained = _circle.train_both(config.changed(test_size=1_500), x, y, epochs, config.seed)
+    figure, axes = runs.panels(1, 2, (3.9, 3.0), sharey=True)
+    angles, lines = _circle.equispaced(1_500), {}
+    for axis, name in zip(axes, trained, strict=True):
+        (lines[name],) = axis.plot(angles, 0 * angles, color=STYLES[name]["color"])
+        axis.plot(_circle.angles_of(x), y, "ko", markersize=3)
+        _circle.angle_axis(axis, "")
+        axis.set_ylim(y.min() - 0.4, y.max() + 0.4)
+
+    def show(frame: int) -> None:
+        for axis, (name, history) in zip(axes, trained.items(), strict=True):
+            train, risk = _circle.errors(history)[:, frame]
+            lines[name].set_ydata(history.probe[frame, :, 0])
+            errors = f"training RMSE {train:.2f}, excess risk {risk:.2f}"
+            axis.set_title(f"{STYLES[name]['label']}, epoch {epochs[frame]:,}\n{errors}")
+
+    return runs._Film(figure, show, len(epochs))
 
 
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:

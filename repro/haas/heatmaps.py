@@ -71,7 +71,7 @@ def plot(result: runs.Result[Config]) -> "Figure":
     figure, axes = runs.panels(1, 2, (4.4, 3.5))
     for axis, name in zip(axes, _FAMILIES, strict=True):
         risks = np.column_stack([result[f"{name}_ridge"], result[name]])
-        image = axis.imshow(risks, norm="log", vmin=0.03, vmax=3, cmap="viridis_r", aspect="auto")
+        axis.imshow(risks, norm="log", vmin=0.03, vmax=3, cmap="viridis_r", aspect="auto")
         for (row, column), risk in np.ndenumerate(risks):
             text = f"{risk:.2g}" if risk < 10 else f"{risk:,.0f}"
             axis.text(column, row, text, ha="center", va="center", color="w" if risk > 0.3 else "k")
@@ -80,7 +80,8 @@ def plot(result: runs.Result[Config]) -> "Figure":
         axis.set_yticks(range(len(risks)), [f"{rho:g}" for rho in config.rhos])
         axis.set(xlabel=r"spike bandwidth $\gamma$", ylabel=r"spike height $\rho$", title=name)
         axis.spines[:].set_visible(False)
-    figure.colorbar(image, ax=axes, label="excess risk", extend="max")
+    ours = [axis for axis in axes if axis.figure is figure]  # one may be the caller's
+    figure.colorbar(ours[-1].images[0], ax=ours, label="excess risk", extend="max")
     return figure
 
 

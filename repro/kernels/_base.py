@@ -21,7 +21,7 @@ Gram: TypeAlias = Float[Array, "n1 n2"]
 _TILE = 400
 _ANY_NUMBER = 2**40
 # What a kernel may declare of its structure, for the solvers. Each is true of one `evaluate`.
-_DECLARATIONS = ("_markov_terms", "_signal_and_spikes")
+_DECLARATIONS = ("_markov_terms", "_signal_and_spikes", "_stretched")
 
 
 class Kernel(Pytree):
@@ -56,6 +56,10 @@ class Kernel(Pytree):
     def _signal_and_spikes(self) -> "tuple[Kernel, Kernel] | None":
         """The smooth and the spiky summand, if the kernel has them."""
         return None
+
+    def _stretched(self, lengths: float | np.ndarray) -> "Kernel":
+        """k(x/lengths, x'/lengths)."""
+        return Stretched(self, lengths)
 
     def _parts(self) -> "list[Kernel]":
         fields = jax.tree.leaves(vars(self), is_leaf=lambda part: isinstance(part, Kernel))
@@ -205,6 +209,34 @@ class Scaled(Kernel):
 
     def _markov_terms(self) -> _markov.Terms:
         return _markov.scaled(self.kernel._markov_terms(), float(self.scale))
+
+
+def per_feature(name: str, values: Scalar | np.ndarray, x: Points) -> Array:
+    """One number, or one for each feature of x, as a row."""
+    if np.ndim(values) and len(values) != x.shape[1]:  # type: ignore[arg-type]
+        raise InputError(
+            f"{name} has {np.size(values)} bandwidths, and the points have {x.shape[1]} features. "
+            "Give one bandwidth, or one for each feature."
+        )
+    return jnp.reshape(values, (1, -1))
+
+
+class Stretched(Kernel):
+    """kernel(x/bandwidth, x'/bandwidth), for a kernel that has no bandwidth of its own."""
+
+    kernel: Kernel
+    bandwidth: Scalar | np.ndarray
+
+    def evaluate(self, x1: Points, x2: Points) -> Gram:
+        lengths = per_feature("The kernel", self.bandwidth, x1)
+        return _evaluated(self.kernel, x1 / lengths, x2 / lengths)
+
+    def _widths(self) -> list[float]:
+        return [width * float(np.mean(self.bandwidth)) for width in self.kernel._widths()]
+
+    def _signal_and_spikes(self) -> tuple[Kernel, Kernel] | None:
+        parts = self.kernel._signal_and_spikes()
+        return parts and (Stretched(parts[0], self.bandwidth), Stretched(parts[1], self.bandwidth))
 
 
 class _OnImages(Kernel):

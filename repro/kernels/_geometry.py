@@ -13,6 +13,17 @@ from repro.kernels._base import Gram, Points
 _GROUP = 16  # features handled in one fused pass over the Gram matrix
 
 
+def _economised_arctangent() -> list[float]:
+    """4·atan(t)/t as a polynomial in t² ≤ tan²(π/8): its series, cut off as a Chebyshev series."""
+    polynomial, k = np.polynomial, np.arange(1, 25)
+    tail = polynomial.Polynomial(4 * (-1.0) ** k / (2 * k + 1))
+    short = tail.convert([0, np.tan(np.pi / 8) ** 2], polynomial.Chebyshev).cutdeg(9)
+    return [4.0, *short.convert(kind=polynomial.Polynomial).coef.tolist()]
+
+
+_ARCTANGENT = _economised_arctangent()
+
+
 def root(square: Array, floor: float = 0.0) -> Array:
     """√square, but 0 with gradient 0 at or below `floor`, where √ has none."""
     return jnp.where(square <= floor, 0, jnp.sqrt(jnp.where(square <= floor, 1, square)))
@@ -25,6 +36,10 @@ def vanishing(value: Array) -> Array:
 
 
 vanishing.defjvp(lambda value, move: (vanishing(*value), move[0]))
+
+
+def _inner(x1: Points, x2: Points) -> Gram:
+    return jnp.matmul(x1, x2.T, precision="highest")
 
 
 def _by_differences(x1: Points, x2: Points) -> Gram:
@@ -52,7 +67,7 @@ def _distances(signs: tuple[int, ...], x1: Points, x2: Points) -> list[Gram]:
         return exact()
     # In many dimensions a matrix product is far faster, but cancels for close pairs. Usually a
     # point is close to one other at most, itself, and that one pair can be redone exactly.
-    products = x1 @ x2.T
+    products = _inner(x1, x2)
     sizes = (x1**2).sum(1)[:, None] + (x2**2).sum(1)[None, :]
     close = 2 * (products if signs == (1,) else jnp.abs(products)) >= 0.99 * sizes
     # Counting and finding them is a matrix product too, which a CPU does faster than a reduction.
@@ -76,7 +91,9 @@ def _distances_jvp(
     def change(sign: int) -> Gram:
         centre = jax.lax.stop_gradient(sign * points[1][:1].sum(0, keepdims=True))
         x1, x2, d1, d2 = points[0] - centre, sign * points[1] - centre, moves[0], sign * moves[1]
-        return 2 * ((x1 * d1).sum(1)[:, None] + (x2 * d2).sum(1)[None, :] - d1 @ x2.T - x1 @ d2.T)
+        return 2 * (
+            (x1 * d1).sum(1)[:, None] + (x2 * d2).sum(1)[None, :] - _inner(d1, x2) - _inner(x1, d2)
+        )
 
     return _distances(signs, *points), [change(sign) for sign in signs]
 
@@ -101,12 +118,12 @@ def angle_from_chords(apart: Gram, together: Gram) -> Angle:
     acute = apart <= together
     short = root(jnp.where(acute, apart, together), floor)
     long = root(jnp.where(acute, together, apart), floor)
-    # A quarter of the acute angle has this tangent, at most tan(π/8). There 20 terms of the
-    # arctangent's series are exact to rounding, and they vectorise, unlike atan2 on a CPU.
+    # A quarter of the acute angle has this tangent, at most tan(π/8). There a short polynomial is
+    # the arctangent but for rounding, and it vectorises, unlike atan2 on a CPU.
     tangent = short / (2 + long)
-    series = jnp.zeros_like(tangent)
-    for k in reversed(range(20)):
-        series = 4 / (2 * k + 1) - series * tangent**2
+    square, series = tangent**2, jnp.full_like(tangent, _ARCTANGENT[-1])
+    for coefficient in _ARCTANGENT[-2::-1]:
+        series = coefficient + series * square
     radians = jnp.where(acute, tangent * series, jnp.pi - tangent * series)
     return Angle(radians, short * long / 2, (together - apart) / 4)
 

@@ -1,26 +1,60 @@
 """Kernels of the Euclidean distance r. Their cusp at r = 0, if any, is given gradient 0."""
 
+import dataclasses
 from functools import partial
 from math import comb, inf, perm
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from repro._core.pytree import static
+from repro._core import checks
+from repro._core.pytree import is_traced, static
 from repro.errors import InputError
 from repro.kernels import _markov
-from repro.kernels._base import Gram, Kernel, Points, Scalar, Scaled, _evaluated, _require_kernel
+from repro.kernels._base import (
+    Gram,
+    Kernel,
+    Points,
+    Scalar,
+    Scaled,
+    _evaluated,
+    _require_kernel,
+    per_feature,
+)
 from repro.kernels._geometry import root, squared_distances
 
 
 class _Radial(Kernel):
-    bandwidth: Scalar = 1.0
+    bandwidth: Scalar | np.ndarray = 1.0
+    _power = 1  # the bandwidth is a length to this power
 
     def __post_init__(self) -> None:
-        self._require_positive("bandwidth")
+        if is_traced(self.bandwidth):
+            return
+        checked = checks.positive(f"The bandwidth of {type(self).__name__}", self.bandwidth)
+        if checked.ndim > 1 or checked.size == 0:
+            raise InputError(
+                f"bandwidth must be one number, or one for each feature; got {checked.shape}."
+            )
+        if checked.ndim:
+            object.__setattr__(self, "bandwidth", checked.copy())
+
+    def _scaled(self, x1: Points, x2: Points) -> tuple[Gram, Scalar]:
+        """r² and the bandwidth; or r² in units of each feature's bandwidth, and 1."""
+        if np.ndim(self.bandwidth) == 0:
+            return squared_distances(x1, x2), self.bandwidth  # type: ignore[return-value]
+        lengths = per_feature(type(self).__name__, self.bandwidth, x1) ** (1 / self._power)
+        return squared_distances(x1 / lengths, x2 / lengths), 1.0
 
     def _widths(self) -> list[float]:
-        return [float(self.bandwidth)]
+        return [float(np.mean(self.bandwidth)) ** (1 / self._power)]
+
+    def _widened(self, lengths: float | np.ndarray) -> Kernel:
+        return dataclasses.replace(self, bandwidth=self.bandwidth * lengths**self._power)  # type: ignore[type-var]
+
+    def _as_laplace(self) -> _markov.Terms:
+        return [_markov.LaplaceTerm(1.0, *self._widths())] if np.size(self.bandwidth) == 1 else None
 
 
 class Laplace(_Radial):
@@ -29,7 +63,7 @@ class Laplace(_Radial):
     scikit-learn's Laplacian kernel differs: it takes the 1-norm.
 
     Args:
-        bandwidth: The distance at which the kernel has fallen to 1/e.
+        bandwidth: The distance at which the kernel has fallen to 1/e, or one for each feature.
 
     Example:
         >>> Laplace(2.0)([[0.0]], [[0.0], [2.0]]).round(4)
@@ -37,10 +71,10 @@ class Laplace(_Radial):
     """
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return jnp.exp(-root(squared_distances(x1, x2)) / self.bandwidth)
+        square, bandwidth = self._scaled(x1, x2)
+        return jnp.exp(-root(square) / bandwidth)
 
-    def _markov_terms(self) -> _markov.Terms:
-        return [_markov.LaplaceTerm(1.0, float(self.bandwidth))]
+    _markov_terms, _stretched = _Radial._as_laplace, _Radial._widened
 
 
 class Gaussian(_Radial):
@@ -48,7 +82,7 @@ class Gaussian(_Radial):
 
     Args:
         bandwidth: The squared distance at which the kernel has fallen to 1/e. scikit-learn's
-            `gamma` is its inverse.
+            `gamma` is its inverse. It may be a list, with one for each feature.
 
     Example:
         >>> Gaussian(4.0)([[0.0]], [[0.0], [2.0]]).round(4)
@@ -56,10 +90,10 @@ class Gaussian(_Radial):
     """
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return jnp.exp(-squared_distances(x1, x2) / self.bandwidth)
+        square, bandwidth = self._scaled(x1, x2)
+        return jnp.exp(-square / bandwidth)
 
-    def _widths(self) -> list[float]:
-        return [float(self.bandwidth) ** 0.5]
+    _power, _stretched = 2, _Radial._widened
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -85,7 +119,7 @@ class Matern(_Radial):
     This is scikit-learn's `Matern(length_scale=bandwidth, nu=nu)`.
 
     Args:
-        bandwidth: The length scale.
+        bandwidth: The length scale, or one for each feature.
         nu: The smoothness ν, one of 0.5, 1.5, …, 20.5. The first is `Laplace`. Infinity gives
             the limit exp(−r²/(2·bandwidth²)).
 
@@ -103,13 +137,16 @@ class Matern(_Radial):
         object.__setattr__(self, "nu", float(self.nu))
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        square = squared_distances(x1, x2) / self.bandwidth / self.bandwidth
+        square, bandwidth = self._scaled(x1, x2)
+        square = square / bandwidth / bandwidth
         return (
             jnp.exp(-square / 2) if self.nu == inf else _matern(int(self.nu), 2 * self.nu * square)
         )
 
     def _markov_terms(self) -> _markov.Terms:
-        return Laplace(self.bandwidth)._markov_terms() if self.nu == 0.5 else None
+        return self._as_laplace() if self.nu == 0.5 else None
+
+    _stretched = _Radial._widened
 
 
 class SpikySmooth(Kernel):

@@ -151,6 +151,37 @@ def plot(result: runs.Result[Config]) -> "Figure":
     return figure
 
 
+def _animate(config: Config) -> "runs._Film":
+    """The widest network and its NTK, from the smooth fit of an early stop to straight lines."""
+    n = config.more_points[0] if config.more_points else config.points
+    rng, x, grid = (
+        np.random.default_rng([config.seed, n]),
+        np.linspace(0, 1, n),
+        np.linspace(0, 1, 301),
+    )
+    y, times = (
+        _task.noisy(rng, x, config.noise),
+        np.geomspace(0.3, 2 * _wide.interpolation_time(n), 50),
+    )
+    (run,) = _wide.train(max(config.widths), x, y, times, [config.seed], probe=grid)
+    limit = regression.gradient_flow(kernels.ReluNTK(), x, y, times)(grid)
+
+    figure, axis = runs.panels(1, 1, (5.6, 3.4))
+    axis.plot(grid, _task.target(grid), "k:", linewidth=0.7, label="$f^*$")
+    (kernel,) = axis.plot(grid, limit[-1], color=COLOURS["orange"], linewidth=3.5, label="NTK")
+    (network,) = axis.plot(grid, limit[-1], label=f"network, $m$ = {max(config.widths):,}")
+    axis.plot(x, y, "ko")
+    axis.set(xlabel="$x$", ylabel="$f(x)$")
+    axis.legend(loc="upper right")
+
+    def show(frame: int) -> None:
+        kernel.set_ydata(limit[frame])
+        network.set_ydata(run.probe[frame, :, 0])
+        axis.set_title(f"flow time {times[frame]:,.1f}")
+
+    return runs._Film(figure, show, len(times))
+
+
 def _claims_on_more_points(result: runs.Result[Config]) -> list[runs.Claim]:
     found, kinds = [], {"widest": "The paper's network", "dialled": "A network with the dial"}
     for name, (n, width, _) in _second_row(result.config).items():

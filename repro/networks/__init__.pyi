@@ -14,6 +14,7 @@ from ._tangent.kernel import empirical_ntk as empirical_ntk
 from ._training.classifier import _train_classifier as _train_classifier
 from ._training.euler import Euler as Euler
 from ._training.history import History as History
+from ._training.model import _initial_variables as _initial_variables
 from ._training.rkc import RKC as RKC
 from ._training.stopping import t_label as t_label
 from ._training.stopping import t_loss as t_loss

@@ -6,3 +6,6 @@ from ._selection import _choose as _choose
 from ._solve import gradient_flow as gradient_flow
 from ._solve import interpolate as interpolate
 from ._solve import ridge as ridge
+from ._solvers.dense import _eigenvalues_and_powers as _eigenvalues_and_powers
+from ._tuning import _tuned as _tuned
+from ._variance import _posterior_variance as _posterior_variance

@@ -11,12 +11,15 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from repro._core import precision, progress
+from repro._core import devices, memory, precision, progress
 from repro._core.types import Floats
 from repro.errors import InputError
 from repro.kernels import Kernel, _evaluated
+from repro.regression._products import fused_product
 
 _TILE = 512
+_FUSED_FROM = 2**25  # entries; below that, compiling a fused product takes longer than it saves
+_LARGEST_STORED_BYTES = 2e9
 
 
 @jax.jit
@@ -84,40 +87,54 @@ def require_finite(values: Floats) -> Floats:
 
 def upper_gram(kernel: Kernel, x: Floats, counts: Floats) -> Floats:
     """W^½ K W^½ for the weights W = `counts`. Only the upper triangle is to be read."""
-    matrix, scale, weighted = np.zeros((len(x), len(x))), np.sqrt(counts), counts.max() > 1
+    matrix, scale, weighted = np.zeros((len(x), len(x))), np.sqrt(counts), (counts != 1).any()
     for rows, columns, tile in _blocks(kernel, x, None):
         matrix[rows, columns] = tile * np.outer(scale[rows], scale[columns]) if weighted else tile
     require_finite(matrix.diagonal())
     return matrix
 
 
+def cross_gram(kernel: Kernel, x1: Floats, x2: Floats) -> Floats:
+    matrix = np.empty((len(x1), len(x2)))
+    for rows, columns, tile in _blocks(kernel, x1, x2):
+        matrix[rows, columns] = tile
+    return require_finite(matrix)
+
+
 def _gram_diagonal(kernel: Kernel, x: Floats) -> Floats:
-    parts = np.array_split(x, -(-len(x) // 128))
+    parts = np.split(x, range(128, len(x), 128))
     return np.concatenate([upper_gram(kernel, p, np.ones(len(p))).diagonal() for p in parts])
 
 
 def _gram_product(kernel: Kernel, x1: Floats, x2: Floats, vectors: Floats) -> Floats:
     """K(x1, x2) @ vectors."""
+    if len(x1) * len(x2) >= _FUSED_FROM:
+        return require_finite(fused_product(kernel, x1, None if x1 is x2 else x2, vectors))
     total = np.zeros((len(x1), vectors.shape[1]))
     for rows, columns, tile in _blocks(kernel, x1, x2):
         total[rows] += tile @ vectors[columns]
     return require_finite(total)
 
 
-class Operator:
-    """K(x, x) to multiply by. Its upper tiles are `stored`, or else computed for each product."""
+def is_stored(n: int) -> bool:
+    """Whether to keep the upper half of a matrix. An accelerator makes it anew in less time."""
+    is_alone = jax.process_count() == 1 and len(devices.in_use()) == 1
+    has_room = 4 * n**2 <= min(_LARGEST_STORED_BYTES, memory.available_bytes() / 2)
+    return has_room and is_alone and not devices.float64_is_accelerated()
 
-    def __init__(self, kernel: Kernel, x: Floats, stored: bool) -> None:
-        self._compute = partial(_blocks, kernel, x, None)
-        self._stored = list(self._compute()) if stored else None
-        self.largest_entry = 0.0  # known after the first product
+
+class Operator:
+    """W^½ K W^½ to multiply by, for the weights W. It is stored, or computed for each product."""
+
+    def __init__(self, kernel: Kernel, x: Floats, root_counts: Floats) -> None:
+        self._multiply, self._scale = partial(fused_product, kernel, x, None), root_counts
+        self.largest_entry = float(_gram_diagonal(kernel, x).max())
+        self.stored = list(_blocks(kernel, x, None)) if is_stored(len(x)) else None
 
     def __matmul__(self, vectors: Floats) -> Floats:
-        total = np.zeros(vectors.shape)
-        for rows, columns, tile in self._stored or self._compute():
+        vectors, total = self._scale * vectors, np.zeros(vectors.shape)
+        for rows, columns, tile in self.stored or []:
             total[rows] += tile @ vectors[columns]
-            if rows == columns:
-                self.largest_entry = max(self.largest_entry, tile.diagonal().max())
-            else:
+            if rows != columns:
                 total[columns] += tile.T @ vectors[rows]
-        return require_finite(total)
+        return self._scale * require_finite(total if self.stored else self._multiply(vectors))

@@ -25,7 +25,7 @@ def refuse_tracers(*arguments: object) -> None:
 
 
 class Problem(NamedTuple):
-    """Sorted distinct inputs (n, d), how often each occurs, and its mean target (n, outputs).
+    """Sorted distinct inputs (n, d), the total weight of each, and its mean target (n, outputs).
 
     Merging ties changes no fit, and removes the null space that they give the Gram matrix.
     `scatter` is the squared error that remains within the ties.
@@ -39,9 +39,11 @@ class Problem(NamedTuple):
     output_shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, kernel: Kernel, x: ArrayLike, y: ArrayLike) -> "Problem":
+    def of(
+        cls, kernel: Kernel, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None
+    ) -> "Problem":
         _require_kernel("kernel", kernel)
-        refuse_tracers(kernel, x, y)
+        refuse_tracers(kernel, x, y, weights)
         if any(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(kernel)):
             kernel = jax.tree.map(copy.copy, kernel)  # the caller may change those arrays
         inputs = checks.examples("x", x) if kernel._takes_images() else checks.points("x", x)
@@ -49,18 +51,23 @@ class Problem(NamedTuple):
         if inputs.ndim > 2:
             kernel, inputs = _OnImages(kernel, inputs.shape[1:]), inputs.reshape(len(inputs), -1)
         order = np.lexsort(inputs.T[::-1]) if inputs.shape[1] > 1 else np.argsort(inputs[:, 0])
-        inputs, columns = inputs.take(order, 0), targets.reshape(len(order), -1).take(order, 0)
+        columns, each = targets.reshape(len(order), -1), np.ones(len(order))
+        if weights is not None:
+            each = checks.weights("weights", weights, len(order))[order]
+            order, each = order[each > 0], each[each > 0]
+        inputs, columns = inputs.take(order, 0), columns.take(order, 0)
         differs = (inputs[1:] != inputs[:-1]).any(1)
         if differs.all():
-            return cls(kernel, inputs, columns, np.ones(len(inputs)), 0.0, targets.shape[1:])
+            return cls(kernel, inputs, columns, each, 0.0, targets.shape[1:])
         starts = np.flatnonzero(np.r_[True, differs])
-        counts = np.diff(starts, append=len(inputs))
+        ties, counts = np.diff(starts, append=len(inputs)), np.add.reduceat(each, starts)
         # Offsets from the first target, so that equal targets leave exactly no scatter.
-        offsets = columns - np.repeat(columns[starts], counts, axis=0)
-        shift = np.add.reduceat(offsets, starts) / counts[:, None]
-        scatter = float(((offsets - np.repeat(shift, counts, axis=0)) ** 2).sum())
-        means = columns[starts] + shift
-        return cls(kernel, inputs[starts], means, counts.astype(float), scatter, targets.shape[1:])
+        offsets = columns - np.repeat(columns[starts], ties, axis=0)
+        shift = np.add.reduceat(each[:, None] * offsets, starts) / counts[:, None]
+        scatter = float(each @ ((offsets - np.repeat(shift, ties, axis=0)) ** 2).sum(1))
+        return cls(
+            kernel, inputs[starts], columns[starts] + shift, counts, scatter, targets.shape[1:]
+        )
 
     def new_points(self, x: ArrayLike) -> Floats:
         """Checked inputs like the problem's own, as flat rows."""

@@ -36,27 +36,33 @@ def _spaced(low: float, high: float, per_decade: int) -> Floats:
     return np.geomspace(low, high, 1 + int(per_decade * np.log10(high / low)))
 
 
-def _gcv_errors(spectrum: Spectrum, family: Family, strengths: Floats) -> Floats:
+def _gcv_errors(spectrum: Spectrum, n: int, family: Family, strengths: Floats) -> Floats:
     """Generalised cross-validation, training error/(1 − dof/n)², from one eigendecomposition."""
     problem = spectrum.problem
     unfitted = 1 - spectrum.values[:, None] * spectrum.gains([family(s) for s in strengths])
     squares = (spectrum.loadings**2).sum(1) @ unfitted**2 + problem.scatter
-    freedom = unfitted.sum(0) + problem.rows - len(problem.x)
+    freedom = unfitted.sum(0) + n - len(problem.x)
     # Near interpolation flow leaves only the last few directions unfitted, and the estimate is
     # their noise. Ridge leaves a little of every direction.
-    trusted = freedom >= (0.05 if family is Flow else 1e-9) * problem.rows
-    return np.where(trusted, problem.rows * squares / np.maximum(freedom, 1e-100) ** 2, np.inf)
+    trusted = freedom >= (0.05 if family is Flow else 1e-9) * n
+    return np.where(trusted, squares / problem.rows / np.maximum(freedom / n, 1e-100) ** 2, np.inf)
 
 
 def _held_out_errors(
-    kept: Problem, x: Floats, y: Floats, solver: str, family: Family, strengths: Floats
+    kept: Problem,
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    solver: str,
+    family: Family,
+    strengths: Floats,
 ) -> Floats:
     """The error on (x, y) of fits to the `kept` rows, at the t or alpha meant for all rows."""
-    values = family.parameter_of(strengths, kept.rows + len(x))
+    values = family.parameter_of(strengths, kept.rows + weights.sum())
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AccuracyWarning)  # the chosen fit speaks for itself
         misses = solve(kept, family, family.strength_of(values, kept.rows), solver)(x) - y
-    return (misses**2).reshape(len(strengths), -1).sum(1) / len(x)
+    return (misses**2).reshape(len(strengths), len(x), -1).sum(2) @ weights / weights.sum()
 
 
 def _is_cut_short(judge: Callable[[Floats], Floats], strengths: Floats, errors: Floats) -> bool:
@@ -67,20 +73,22 @@ def _is_cut_short(judge: Callable[[Floats], Floats], strengths: Floats, errors: 
 
 
 def _choose(
-    parameter: str, kernel: Kernel, x: Floats, y: Floats, candidates: Floats | None,
-    split: Sequence[np.ndarray] | None, solver: str,
+    parameter: str, kernel: Kernel, x: Floats, y: Floats, weights: Floats,
+    candidates: Floats | None, split: Sequence[np.ndarray] | None, solver: str,
 ) -> Path:  # fmt: skip
     """Judge `parameter`, "t" or "alpha": on a `split` into kept and held-out rows, or by GCV."""
-    family, n, spectrum, fit = _FAMILIES[parameter], len(x), None, None
+    family, n, spectrum, fit = _FAMILIES[parameter], weights.sum(), None, None
     if split is None:
-        spectrum = Spectrum(Problem.of(kernel, x, y))
-        judge, largest = partial(_gcv_errors, spectrum, family), spectrum.values[-1] or 1.0
+        spectrum = Spectrum(Problem.of(kernel, x, y, weights))
+        judge, largest = partial(_gcv_errors, spectrum, len(x), family), spectrum.values[-1] or 1.0
         grid = _spaced(0.01 / largest, 100 / max(spectrum.values[0], 1e-7 * largest), 8)
     else:
-        kept = Problem.of(kernel, x[split[0]], y[split[0]])
-        judge = partial(_held_out_errors, kept, x[split[1]], y[split[1]], solver, family)
+        kept = Problem.of(kernel, x[split[0]], y[split[0]], weights[split[0]])
+        judge = partial(
+            _held_out_errors, kept, x[split[1]], y[split[1]], weights[split[1]], solver, family
+        )
         typical = _gram_diagonal(kernel, kept.x[:: 1 + len(kept.x) // 128]).mean() or 1.0
-        grid = _spaced(0.01 / (n * typical), 1e4 / typical, 4)
+        grid = _spaced(0.01 / (n * typical), 1e4 / (weights.mean() * typical), 4)
     strengths = grid if candidates is None else family.strength_of(candidates, n)
     errors = judge(strengths)
     if candidates is None:

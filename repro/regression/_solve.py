@@ -22,7 +22,13 @@ def solve(problem: Problem, family: Family, strengths: Floats, solver: str) -> F
 
 
 def gradient_flow(
-    kernel: Kernel, x: ArrayLike, y: ArrayLike, t: ArrayLike, *, solver: str = "auto"
+    kernel: Kernel,
+    x: ArrayLike,
+    y: ArrayLike,
+    t: ArrayLike,
+    *,
+    solver: str = "auto",
+    weights: ArrayLike | None = None,
 ) -> Fit:
     """f_t = K(·,X) K⁻¹ (I − e^{−tK/n}) y: gradient flow on ‖y − f‖²/(2n) from f = 0.
 
@@ -31,8 +37,9 @@ def gradient_flow(
         x: Inputs (n, d), or (n,) on the line, or images (n, …) if the kernel takes them.
         y: Targets (n,) or (n, outputs).
         t: A time or an array of times. Infinity is allowed.
-        solver: "auto" takes the cheapest of "line", "lanczos" and "dense". Where Lanczos cannot
-            reach its tolerance, "dense" takes over.
+        solver: "auto" takes the cheapest of "line", "lanczos", "cg" and "dense". Where one cannot
+            reach its tolerance, the next takes over.
+        weights: One for each row. A weight of 2 counts as the row given twice.
 
     Returns:
         The fitted function, whose values have the axes of t in front.
@@ -46,13 +53,19 @@ def gradient_flow(
     """
     refuse_tracers(t)
     times = checks.positive("t", t, or_zero=True, or_infinite=True)
-    problem = Problem.of(kernel, x, y)
+    problem = Problem.of(kernel, x, y, weights)
     problem.warn_of_ties()
     return solve(problem, Flow, Flow.strength_of(times, problem.rows), solver)
 
 
 def ridge(
-    kernel: Kernel, x: ArrayLike, y: ArrayLike, alpha: ArrayLike, *, solver: str = "auto"
+    kernel: Kernel,
+    x: ArrayLike,
+    y: ArrayLike,
+    alpha: ArrayLike,
+    *,
+    solver: str = "auto",
+    weights: ArrayLike | None = None,
 ) -> Fit:
     """f = K(·,X) (K + alpha·I)⁻¹ y: kernel ridge regression, as in scikit-learn.
 
@@ -61,8 +74,9 @@ def ridge(
         x: Inputs (n, d), or (n,) on the line, or images (n, …) if the kernel takes them.
         y: Targets (n,) or (n, outputs).
         alpha: A ridge or an array of ridges. Zero interpolates.
-        solver: "auto" takes the cheapest of "line", "lanczos" and "dense". Where Lanczos cannot
-            reach its tolerance, "dense" takes over.
+        solver: "auto" takes the cheapest of "line", "lanczos", "cg" and "dense". Where one cannot
+            reach its tolerance, the next takes over.
+        weights: One for each row. A weight of 2 counts as the row given twice.
 
     Returns:
         The fitted function, whose values have the axes of alpha in front.
@@ -74,21 +88,29 @@ def ridge(
     """
     refuse_tracers(alpha)
     alphas = checks.positive("alpha", alpha, or_zero=True)
-    problem = Problem.of(kernel, x, y)
+    problem = Problem.of(kernel, x, y, weights)
     if (alphas == 0).any():
         problem.warn_of_ties()
     return solve(problem, Ridge, Ridge.strength_of(alphas, problem.rows), solver)
 
 
-def interpolate(kernel: Kernel, x: ArrayLike, y: ArrayLike, *, solver: str = "auto") -> Fit:
+def interpolate(
+    kernel: Kernel,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    solver: str = "auto",
+    weights: ArrayLike | None = None,
+) -> Fit:
     """f = K(·,X) K⁻¹ y: the interpolant of least RKHS norm, where flow ends.
 
     Args:
         kernel: Any kernel of `repro.kernels`, or your own.
         x: Inputs (n, d), or (n,) on the line, or images (n, …) if the kernel takes them.
         y: Targets (n,) or (n, outputs).
-        solver: "auto" takes the cheapest of "line", "lanczos" and "dense". Where Lanczos cannot
-            reach its tolerance, "dense" takes over.
+        solver: "auto" takes the cheapest of "line", "lanczos", "cg" and "dense". Where one cannot
+            reach its tolerance, the next takes over.
+        weights: One for each row. A weight of 2 counts as the row given twice.
 
     Returns:
         The fitted function.
@@ -98,6 +120,6 @@ def interpolate(kernel: Kernel, x: ArrayLike, y: ArrayLike, *, solver: str = "au
         >>> interpolate(ReluNTK(), [0.0, 1.0], [1.0, 3.0])([0.0, 1.0]).round(9)
         array([1., 3.])
     """
-    problem = Problem.of(kernel, x, y)
+    problem = Problem.of(kernel, x, y, weights)
     problem.warn_of_ties()
     return solve(problem, Ridge, np.array(np.inf), solver)

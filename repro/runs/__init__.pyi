@@ -1,4 +1,6 @@
 from . import expect as expect
+from ._animation import _Film as _Film
+from ._animation import animate as animate
 from ._batches.sweep import sweep as sweep
 from ._claims import Claim as Claim
 from ._claims import claim as claim
@@ -6,6 +8,8 @@ from ._cli.commands import _commands as _commands
 from ._cli.figure import main as main
 from ._config import Config as Config
 from ._config import local as local
+from ._drawing import _canvas as _canvas
+from ._drawing import _subplots as _subplots
 from ._drawing import band as band
 from ._drawing import panels as panels
 from ._drawing import shades as shades

@@ -4,12 +4,14 @@ import io
 
 from matplotlib.figure import Figure
 
-from repro.runs._style import style
+from repro.runs._style import Style, style
 
 
 class Picture(Figure):
+    style: Style = "paper"
+
     def savefig(self, *arguments: object, **options: object) -> None:
-        with style():
+        with style(self.style):
             super().savefig(*arguments, **options)  # type: ignore[arg-type]
 
     def _repr_png_(self) -> bytes:

@@ -1,6 +1,9 @@
-"""The one plot style. It applies inside `styled` functions only, and needs no LaTeX."""
+"""The plot styles. They apply inside `styled` functions only, and need no LaTeX."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from typing import Literal, TypeAlias
+
+Style: TypeAlias = Literal["paper", "slides"] | None  # None is the user's own settings
 
 # Okabe and Ito's palette, which stays distinct under every common colour blindness.
 COLOURS = {
@@ -40,7 +43,26 @@ SETTINGS: dict[str, object] = {
 }
 
 
-def style() -> AbstractContextManager[None]:
+SLIDES_SCALE = 1.55  # of a panel's size, since the letters are wider too
+LEAST_ON_SLIDES = 12  # points
+_FOR_SLIDES: dict[str, object] = {
+    "font.family": "DejaVu Sans",
+    "mathtext.fontset": "dejavusans",
+    "font.size": 14,
+    "axes.titlesize": 14,
+    "axes.linewidth": 1.1,
+    "lines.linewidth": 2.4,
+    "lines.markersize": 6,
+    "legend.fontsize": LEAST_ON_SLIDES,
+    "xtick.labelsize": 13,
+    "ytick.labelsize": 13,
+    "savefig.dpi": 120,
+}
+
+
+def style(name: Style = "paper") -> AbstractContextManager[None]:
     import matplotlib.style
 
-    return matplotlib.style.context(["default", SETTINGS])  # type: ignore[list-item]
+    if name is None:
+        return nullcontext()
+    return matplotlib.style.context(["default", SETTINGS, _FOR_SLIDES if name == "slides" else {}])  # type: ignore[list-item]

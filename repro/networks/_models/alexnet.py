@@ -76,6 +76,7 @@ class AlexNet(nn.Module):
     channels: int = 64
 
     @nn.compact
+    @jax.default_matmul_precision("highest")
     def __call__(self, images: Array) -> Float[Array, "n 10"]:
         # The bias and the ReLU commute with the pool, and have a quarter of the work behind it.
         filters, bias = _Filters(name="Conv_0")(3, self.channels)

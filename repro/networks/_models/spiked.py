@@ -136,6 +136,19 @@ class Spiked(Wrapper):
         return (2 / width) ** 0.5 * _sine_of_turns(turns + jnp.arange(width)[None] / width)
 
     @nn.nowrap
+    def _placed(self, variables: PyTree, x: np.ndarray, rho: float) -> PyTree:
+        """The variables for other points, as many, and another ρ. No new code is compiled."""
+        return variables | {"spikes": {"sites": _Sites.of(x).array(), "rho": np.float32(rho)}}
+
+    @nn.nowrap
+    def _with_spikes(self, variables: PyTree, x: np.ndarray, heights: np.ndarray) -> PyTree:
+        """The variables with which the head gives these heights at x, or their mean at equal x."""
+        own, head = variables["spikes"], np.zeros_like(variables["params"]["head"])
+        places = np.asarray(jax.jit(_site_of)(x.astype(np.float32), own["sites"])[0])
+        np.add.at(head, places, heights / np.bincount(places)[places, None] / np.sqrt(own["rho"]))
+        return variables | {"params": variables["params"] | {"head": head}}
+
+    @nn.nowrap
     def signal_and_spikes(self, params: PyTree, x: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """What the module and the head add to f, in evaluation mode, for these variables."""
         dtype = params["params"]["head"].dtype.name

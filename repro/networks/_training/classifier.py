@@ -76,7 +76,9 @@ def _train_classifier(
     """
     model, n = Model.of(network, train[0].shape[1:]), len(train[0])
     one_hot = np.eye(model.outputs, dtype=np.float32)
-    task = Task._make(a[None] for a in (train[0], one_hot[train[1]], test[0], one_hot[test[1]]))
+    task = Task._make(
+        [*(a[None] for a in (train[0], one_hot[train[1]], test[0], one_hot[test[1]])), None]
+    )
     # Half an example above the limit, where float32's rounding of a share decides nothing.
     limit = (np.flatnonzero(np.arange(n + 1) / n <= until_label_error)[-1] + 0.5) / n
     plan = loop.Plan(np.arange(max_epochs + 1.0), None, float(limit), 1.0, float(extra_epochs))

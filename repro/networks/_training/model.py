@@ -16,7 +16,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from repro._core import checks
+from repro._core import checks, precision
 from repro._core.types import Floats, PyTree
 from repro.errors import InputError
 from repro.networks import _modes
@@ -145,7 +145,8 @@ class Model:
     @stepwise.compiled(0)
     def _evaluate(self, variables: Variables, x: Array, rows: Array | None = None) -> Outputs:
         with nn.intercept_methods(_modes.evaluating):
-            return self.in_training(variables, x if rows is None else x[rows])[0]
+            outputs = self.in_training(variables, x if rows is None else x[rows])[0]
+        return stepwise.gathered(outputs) if self.is_stepwise else outputs
 
     def predict(self, variables: Variables, x: Array) -> Outputs:
         """f(x) in evaluation mode, a block of rows at a time, so that the layers stay in cache."""
@@ -205,3 +206,12 @@ def _tried(model: Model) -> Model:
         f"{type(model.network).__name__} cannot be called on examples of shape "
         f"{model.input_shape}: {failures[0]} Reshape x, whose first axis runs over the examples."
     ) from failures[0]
+
+
+def _initial_variables(network: nn.Module, x: Floats, seed: int) -> Variables:
+    """What training on x starts from with this seed, in NumPy's float32."""
+    with precision.training():
+        return jax.device_get(_initial(Model.of(network, x.shape[1:]), np.uint32(seed)))
+
+
+_initial = jax.jit(Model.initial, static_argnums=0)

@@ -13,16 +13,20 @@ from repro.networks._training.task import Task
 _MARGIN = 1e-5  # an output that is 0 but for rounding classifies nothing
 
 
-def loss_of(loss: str, outputs: Array, y: Array) -> Array:
+def _mean(values: Array, weights: Array | None) -> Array:
+    return (values if weights is None else weights * values).mean()
+
+
+def loss_of(loss: str, outputs: Array, y: Array, weights: Array | None = None) -> Array:
     """The mean over points of ½‖y − f‖², or of the cross-entropy of the logits f."""
     if loss == "squared":
-        return optax.l2_loss(outputs, y).sum(1).mean()
+        return _mean(optax.l2_loss(outputs, y).sum(1), weights)
     if y.shape[1] == 1:
-        return optax.sigmoid_binary_cross_entropy(outputs, y).mean()
-    return optax.softmax_cross_entropy(outputs, y).mean()
+        return _mean(optax.sigmoid_binary_cross_entropy(outputs, y)[:, 0], weights)
+    return _mean(optax.softmax_cross_entropy(outputs, y), weights)
 
 
-def label_error(loss: str, outputs: Array, y: Array) -> Array:
+def label_error(loss: str, outputs: Array, y: Array, weights: Array | None = None) -> Array:
     """The share of points whose class is not the largest output.
 
     One output has two classes, which part at logit 0, or midway between the extreme targets.
@@ -34,12 +38,15 @@ def label_error(loss: str, outputs: Array, y: Array) -> Array:
         is_class = jax.nn.one_hot(y.argmax(1), y.shape[1], dtype=bool)
         best_other = jnp.where(is_class, -jnp.inf, outputs).max(1)
         margins = jnp.where(is_class, outputs, 0).sum(1) - best_other
-    return jnp.mean(margins <= _MARGIN, dtype=outputs.dtype)
+    return _mean((margins.ravel() <= _MARGIN).astype(outputs.dtype), weights)
 
 
 @stepwise.compiled(0)
-def _scores(loss: str, outputs: Array, y: Array) -> dict[str, Array]:
-    return {"loss": loss_of(loss, outputs, y), "label_error": label_error(loss, outputs, y)}
+def _scores(loss: str, outputs: Array, y: Array, weights: Array | None = None) -> dict[str, Array]:
+    return {
+        "loss": loss_of(loss, outputs, y, weights),
+        "label_error": label_error(loss, outputs, y, weights),
+    }
 
 
 class Objective(Pytree):
@@ -53,18 +60,19 @@ class Objective(Pytree):
         self, variables: Variables, rows: Array | None = None, key: Array | None = None
     ) -> tuple[Variables, Variables]:
         """{"params": ∇L} on these rows, or on all; and the variables with updated statistics."""
-        x, y = (a if rows is None else a[rows] for a in (self.task.x, self.task.y))
+        examples = self.task.x, self.task.y, self.task.weights
+        x, y, shares = examples if rows is None else jax.tree.map(lambda a: a[rows], examples)
 
         def loss(weights: Variables) -> tuple[Array, Variables]:
             outputs, updated = self.model.in_training(variables | weights, x, key)
-            return loss_of(self.loss, outputs, y), updated
+            return loss_of(self.loss, outputs, y, shares), updated
 
         return jax.grad(loss, has_aux=True)({"params": variables["params"]})
 
     def record(self, variables: Variables) -> dict[str, Array]:
         """One record of the curves. A probe with targets is recorded by its label error alone."""
-        x, y, probe, probe_y = self.task
-        record = _scores(self.loss, self.model.predict(variables, x), y)
+        x, y, probe, probe_y, weights = self.task
+        record = _scores(self.loss, self.model.predict(variables, x), y, weights)
         outputs = self.model.predict(variables, probe)
         scored = outputs if probe_y is None else _scores(self.loss, outputs, probe_y)["label_error"]
         return record | {"probe": scored}

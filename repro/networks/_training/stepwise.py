@@ -2,7 +2,7 @@
 
 XLA's convolutions on a CPU are some ten times slower inside a compiled loop than outside. So a
 convolutional network runs the same code with `jax.lax`'s loops turned into Python's. One such run
-has all devices to itself, and splits each batch among them.
+has the devices of all processes to itself, and splits each batch among them.
 """
 
 from collections.abc import Callable, Hashable
@@ -43,7 +43,9 @@ def call(function: Callable[..., T], setup: Hashable, *arguments: PyTree) -> T:
 
 
 def _sharding(*axes: str) -> NamedSharding:
-    return NamedSharding(Mesh(np.array(devices.in_use()), ("batch",)), PartitionSpec(*axes))
+    return NamedSharding(
+        Mesh(np.array(devices.in_use(everywhere=True)), ("batch",)), PartitionSpec(*axes)
+    )
 
 
 def on_every_device(tree: PyTree) -> PyTree:
@@ -52,3 +54,7 @@ def on_every_device(tree: PyTree) -> PyTree:
 
 def split_by_example(x: Array) -> Array:
     return jax.lax.with_sharding_constraint(x, _sharding("batch"))
+
+
+def gathered(x: Array) -> Array:
+    return jax.lax.with_sharding_constraint(x, _sharding())

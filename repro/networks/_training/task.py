@@ -22,6 +22,7 @@ class Task(NamedTuple):
     y: Array
     probe: Array
     probe_y: Array | None = None
+    weights: Array | None = None  # of the examples, with mean 1
 
 
 class Runs(NamedTuple):
@@ -30,6 +31,12 @@ class Runs(NamedTuple):
     model: Model
     seeds: NDArray[np.uint32]
     tasks: Task
+
+    def weighted(self, weights: ArrayLike) -> "Runs":
+        shape = self.tasks.y.shape[:2]
+        each = checks.weights("weights", weights, shape[1])
+        stacked = np.broadcast_to(each / each.mean(), shape)
+        return self._replace(tasks=Task._make([*self.tasks[:-1], stacked]))
 
 
 def _checked(
@@ -43,7 +50,7 @@ def _checked(
     model = Model.of(network, inputs.shape[1:])
     if model.outputs != targets.shape[1]:
         raise InputError(f"The network has {model.outputs} outputs and y has {targets.shape[1]}.")
-    return model, Task._make([model.inputs(inputs), targets, model.inputs(probes), None])
+    return model, Task._make([model.inputs(inputs), targets, model.inputs(probes), None, None])
 
 
 def runs_of(

@@ -87,6 +87,7 @@ def train_flow(
     dtype: Precision = "float32",
     variables: Mapping[str, PyTree] | None = None,
     records_per_decade: int = 40,
+    weights: ArrayLike | None = None,
 ) -> OneOrMore:
     """Follow the gradient flow θ' = −∇L(θ) up to the time t.
 
@@ -114,6 +115,7 @@ def train_flow(
             `network.init`, or a History's `params`.
         records_per_decade: The density of that grid, on which the curvature is measured and the
             limits are checked even if t is a list. For a very wide network 10 halves the work.
+        weights: One for each example, in the loss and in the share of wrong labels.
 
     Returns:
         A `History`, or a list of them for a list of seeds.
@@ -125,6 +127,7 @@ def train_flow(
     """
     runs = runs_of(network, seed, x, y, probe, loss)
     _warn_of_rounding(runs, loss, dtype)
+    runs = runs if weights is None else runs.weighted(weights)
     if runs.model.is_random:
         raise InputError(
             f"{type(network).__name__} draws random numbers in training, as dropout does, so it "

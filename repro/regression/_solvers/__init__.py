@@ -31,9 +31,9 @@ def solve(problem: Problem, filters: Sequence[Filter], wanted: str) -> tuple[Sol
     checks.choice("solver", wanted, ["auto", *solvers])
     if wanted == "auto":
         able = [name for name in solvers if solvers[name].refusal(problem, filters) is None]
-        costs, names = zip(
-            *sorted((solvers[name].cost(problem, filters), name) for name in able), strict=True
-        )
+        # Among solvers that all expect never to finish, the last resort says why.
+        ranked = sorted((solvers[n].cost(problem, filters), n != _LAST_RESORT, n) for n in able)
+        costs, _, names = zip(*ranked, strict=True)
         attempts = list(zip(names, [*costs[1:], math.inf], strict=True))
     elif reason := solvers[wanted].refusal(problem, filters):
         raise InputError(f'solver="{wanted}" {reason}. Use solver="auto".')

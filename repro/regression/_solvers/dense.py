@@ -1,15 +1,17 @@
 """Dense solver: one Cholesky factorisation, or one eigendecomposition for a whole path."""
 
+import math
 from collections.abc import Sequence
-from contextlib import suppress
 
+import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 
-from repro._core import memory
+from repro._core import devices, memory, precision
 from repro._core.types import Floats
 from repro._core.warn import warn
 from repro.errors import AccuracyWarning
+from repro.kernels import Kernel
 from repro.regression import _gram
 from repro.regression._accuracy import (
     EPSILON,
@@ -35,10 +37,29 @@ def _matrix(problem: Problem, copies: float) -> tuple[Floats, float]:
     memory.require(
         f"A dense solve on {n:,} points",
         copies * 8 * n**2,
-        "Use fewer points, or stop early or add a ridge, so that the Lanczos solver applies.",
+        'Use solver="cg" for one ridge or for interpolation, or fewer points.',
     )
     matrix = _gram.upper_gram(problem.kernel, problem.x, problem.counts).T
     return matrix, float((matrix.diagonal() / problem.counts).max())
+
+
+def _eigh(lower: Floats) -> tuple[Floats, Floats]:
+    if not devices.float64_is_accelerated():  # on a CPU, SciPy works in place and is no slower
+        return scipy.linalg.eigh(lower, overwrite_a=True, check_finite=False, driver="evd")
+    with precision.float64():
+        values, vectors = jnp.linalg.eigh(lower, "L", symmetrize_input=False)
+        return np.asarray(values), np.asarray(vectors)
+
+
+def _cholesky(lower: Floats) -> Floats | None:
+    if not devices.float64_is_accelerated():
+        factor, failed_at = scipy.linalg.lapack.dpotrf(
+            lower, lower=True, clean=False, overwrite_a=True
+        )
+        return None if failed_at else factor
+    with precision.float64():
+        factor = np.asarray(jnp.linalg.cholesky(lower, symmetrize_input=False))
+    return factor if np.isfinite(factor.diagonal()).all() else None
 
 
 class Spectrum:
@@ -46,9 +67,7 @@ class Spectrum:
 
     def __init__(self, problem: Problem) -> None:
         matrix, self._largest_entry = _matrix(problem, copies=3)
-        values, self.vectors = scipy.linalg.eigh(
-            _gram.require_finite(matrix), overwrite_a=True, check_finite=False, driver="evd"
-        )
+        values, self.vectors = _eigh(_gram.require_finite(matrix))
         _gram.require_definite(problem.kernel, values)
         self.values, self.problem = np.maximum(values, 0), problem
         self.loadings = self.vectors.T @ (problem.root_counts * problem.y)
@@ -78,21 +97,37 @@ class Spectrum:
         return Expansion(problem, coefficients)
 
 
-def _by_cholesky(problem: Problem, shift: float) -> Expansion | None:
+def _eigenvalues_and_powers(kernel: Kernel, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The falling eigenvalues of K/n, and the mean square of y along each eigenvector."""
+    spectrum = Spectrum(Problem.of(kernel, x, y))
+    return spectrum.values[::-1] / len(x), (spectrum.loadings**2).sum(1)[::-1] / len(x)
+
+
+def factorised(problem: Problem, shift: float) -> tuple[Floats | None, float]:
+    """The lower Cholesky factor of the weighted K + shift, if it has one; and max K(x,x)."""
     matrix, largest_entry = _matrix(problem, copies=1.1)
     matrix[np.diag_indices_from(matrix)] += shift
-    with suppress(np.linalg.LinAlgError):
-        factor = scipy.linalg.cho_factor(matrix, lower=True, overwrite_a=True, check_finite=False)
-        solved = scipy.linalg.cho_solve(factor, problem.root_counts * problem.y, check_finite=False)
-        coefficients = (problem.root_counts * solved)[:, None]
-        if rounding_error(problem, largest_entry, coefficients) <= TOLERATED_ERROR:
-            return Expansion(problem, coefficients)
-    return None
+    return _cholesky(matrix), largest_entry
+
+
+def _by_cholesky(problem: Problem, shift: float) -> Expansion | None:
+    factor, largest_entry = factorised(problem, shift)
+    if factor is None:
+        return None
+    solved = scipy.linalg.cho_solve(
+        (factor, True), problem.root_counts * problem.y, check_finite=False
+    )
+    coefficients = (problem.root_counts * solved)[:, None]
+    is_accurate = rounding_error(problem, largest_entry, coefficients) <= TOLERATED_ERROR
+    return Expansion(problem, coefficients) if is_accurate else None
 
 
 class Dense(Solver):
     def cost(self, problem: Problem, filters: Sequence[Filter]) -> float:
-        return 1 + len(problem.x) // (4 if _only_shift(filters) is None else 32)
+        n, is_path = len(problem.x), _only_shift(filters) is None
+        if n > 1_000 and (3 if is_path else 1.1) * 8 * n**2 > memory.available_bytes():
+            return math.inf
+        return 1 + n // (4 if is_path else 32)
 
     def solve(self, problem: Problem, filters: Sequence[Filter], budget: float) -> Expansion:
         shift = _only_shift(filters)

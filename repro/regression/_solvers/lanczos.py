@@ -19,7 +19,6 @@ from repro.regression._problem import Problem
 from repro.regression._solvers._interface import Solver
 
 _TOLERANCE = 1e-9  # on predictions, relative to max |y|
-_LARGEST_STORED_BYTES = 2e9
 _LARGEST_BASIS = 3_000
 _USUAL_BASIS = 250
 # A pass over stored tiles is cheap unless the block is wide; recomputing them is dear anyway.
@@ -48,8 +47,8 @@ def _iterate(problem: Problem, filters: Sequence[Filter], budget: int) -> Expans
     if np.isinf(strengths).any() or outputs > budget:
         return None
     memory.require(f"A Krylov basis for {n:,} points", 8 * n * budget, "Use fewer points.")
-    stored = 4 * n**2 <= min(_LARGEST_STORED_BYTES, memory.available_bytes() / 2)
-    gram, y = _gram.Operator(problem.kernel, problem.x, stored), scale * problem.y
+    gram, y = _gram.Operator(problem.kernel, problem.x, scale), scale * problem.y
+    stored = gram.stored is not None
     width = max(outputs, _WIDTH_IF_STORED if stored else _WIDTH_IF_RECOMPUTED)
     block = np.hstack([y, np.random.default_rng(0).standard_normal((n, width - outputs))])
     basis, projection = np.empty((n, budget), order="F"), np.zeros((budget, budget))
@@ -58,7 +57,7 @@ def _iterate(problem: Problem, filters: Sequence[Filter], budget: int) -> Expans
         while size < budget:
             new = slice(size, min(size + width, budget))
             basis[:, new] = _orthonormal(block[:, : budget - size], basis[:, :size])
-            size, block = new.stop, scale * (gram @ (scale * basis[:, new]))
+            size, block = new.stop, gram @ basis[:, new]
             known = basis[:, :size]
             projection[:size, new] = known.T @ block
             block -= known @ projection[:size, new]

@@ -12,6 +12,7 @@ from filelock import FileLock
 from repro._core import checks
 from repro.errors import InputError
 from repro.runs._batches import launch, summary
+from repro.runs._batches.slurm import on_cluster
 from repro.runs._batches.summary import Row
 from repro.runs._config import Config, Preset, plain
 from repro.runs._result import Result
@@ -114,7 +115,8 @@ def sweep(
         out: The folder of the runs and the table. Finished runs in it are reused, so the same call
             resumes.
         workers: How many runs go at once. By default each core takes runs of its own.
-        slurm: Options of sbatch, which may be empty, to send the runs as a job array.
+        slurm: Options of sbatch, which may be empty, to send the runs as a job array. An option
+            without a value is given as True.
 
     Returns:
         An object with the tidy `rows`, the path of their CSV `table`, and the `failures`.
@@ -138,7 +140,7 @@ def sweep(
     if slurm is None:
         errors = launch.locally(pending, workers)
     else:
-        errors = launch.on_cluster(pending, workers, root / "slurm", slurm)
+        errors = on_cluster(pending, workers, root / "slurm", slurm)
     failures = {job.folder: error for job, error in zip(pending, errors, strict=True) if error}
 
     rows = []

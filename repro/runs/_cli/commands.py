@@ -2,13 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 import tyro
 
+import repro
 from repro._core import checks
 from repro.errors import DataError, InputError, ReproError
-from repro.runs import _registry
+from repro.runs import _animation, _registry
 from repro.runs._batches import sweep
 from repro.runs._claims import Status, markdown_table
 from repro.runs._cli.common import (
@@ -73,7 +74,10 @@ def _stored_names(names: tuple[str, ...], out: Path) -> list[str]:
         return chosen
     stored = [n for n in chosen if any(store.path(out, n, s).exists() for s in (".npz", ".json"))]
     if not stored:
-        raise DataError(f"{out} holds no results. Make some with `python -m repro run all`.")
+        raise DataError(
+            f"{out} holds no results. Make some with `python -m repro run all`, or draw the "
+            "package's own with `python -m repro show all`."
+        )
     if absent := [name for name in chosen if name not in stored]:
         log.info("Not run yet: %s.", ", ".join(absent))
     return stored
@@ -89,6 +93,66 @@ def _plot(names: Names, out: Path = Path("figures")) -> None:
     for name in _stored_names(names, out):
         store.save_views(store.load(name, out), out)
         log.info("Drew %s.", store.path(out, name, ".png"))
+
+
+def _show(
+    names: Names, out: Path = Path("pictures"), style: Literal["paper", "slides"] = "paper"
+) -> None:
+    """Draw the results that come with the package, and print their claims. Nothing is computed.
+
+    Args:
+        names: Figures, or `all`.
+        out: Folder of the pictures.
+        style: slides has larger letters.
+    """
+    for name in _registry.expand(names):
+        result, target = store.load(name, store.shipped()), out / f"{name}.png"
+        with store.replacing(target) as file:
+            result.plot(style).savefig(file, format="png")
+        print(f"{target}\n\n{markdown_table(result.claims())}\n", flush=True)
+
+
+def _animate(
+    name: tyro.conf.Positional[str], preset: Preset = "laptop", out: Path = Path("figures")
+) -> None:
+    """Film the training of lai.fig1 or haas.fig1, as a GIF.
+
+    Args:
+        name: The figure.
+        preset: Where the settings come from.
+        out: Folder of the results.
+    """
+    prepare_jax("auto")
+    _animation.animate(name, preset).save(store.path(out, name, ".gif"))
+    log.info("Wrote %s.", store.path(out, name, ".gif"))
+
+
+def _diagnose(
+    file: tyro.conf.Positional[Path],
+    target: str,
+    drop: tuple[str, ...] = (),
+    kernel: Literal["ntk", "laplace", "gaussian"] = "ntk",
+    out: Path | None = None,
+) -> None:
+    """Ask whether overfitting is benign on a table, and write the answer as one page.
+
+    Args:
+        file: A CSV file whose first line names the columns.
+        target: The column to predict.
+        drop: Columns to leave out. All others are the features, and must hold numbers.
+        kernel: The kernel to diagnose.
+        out: The page. By default it is NAME-diagnosis.html, here.
+    """
+    from repro import diagnostics
+
+    page = out or Path(f"{file.name.partition('.')[0]}-diagnosis.html")
+    store.require_ours(page, diagnostics._PAGE_OPENING)
+    table = diagnostics._read_table(file, target, drop)
+    prepare_jax("auto")
+    text, findings = diagnostics._page(file.name, *table, kernel)
+    print(*findings, sep="\n\n")
+    store.write_page(page, text, diagnostics._PAGE_OPENING)
+    log.info("Wrote %s.", page)
 
 
 def _verify(names: Names = ("all",), out: Path = Path("figures")) -> None:
@@ -127,12 +191,13 @@ def _pairs(flag: str, words: tuple[str, ...]) -> dict[str, list[str]]:
     return pairs
 
 
-def _sbatch_options(words: tuple[str, ...]) -> dict[str, str]:
-    pairs = _pairs("--slurm", words)
+def _sbatch_options(words: tuple[str, ...]) -> dict[str, object]:
+    pairs = _pairs("--slurm", tuple(word for word in words if "=" in word))
     for name, values in pairs.items():
         if len(set(values)) > 1:
             raise InputError(f"--slurm gives {name} as {' and '.join(values)}. Keep one of them.")
-    return {name: values[0] for name, values in pairs.items()}
+    flags = {word: True for word in words if "=" not in word}
+    return {**flags, **{name: values[0] for name, values in pairs.items()}}
 
 
 def _run_sweep(
@@ -154,8 +219,8 @@ def _run_sweep(
         preset: Where all other settings come from.
         out: Folder of the runs and the table. Finished runs in it are reused.
         device: Where to compute.
-        workers: Runs at once. By default, one for each core, or one on an accelerator.
-        slurm: Submit a job array, with these sbatch options: partition=gpu time=120.
+        workers: Runs at once. By default, one for each core, or for each GPU.
+        slurm: Submit a job array, with these sbatch options: partition=gpu time=120 exclusive.
     """
     base, axes = execute.preset_config(name, preset, {}), {}
     for field, texts in _pairs("--grid", grid).items():
@@ -172,18 +237,24 @@ def _run_sweep(
 
 
 def _commands() -> None:
+    if sys.argv[1:] == ["--version"]:
+        print(f"repro {repro.__version__}")
+        return
     with short_messages():
         tyro.extras.subcommand_cli_from_dict(
             {
                 "list": _list,
                 "run": _run,
                 "plot": _plot,
+                "show": _show,
+                "animate": _animate,
                 "verify": _verify,
                 "gallery": _write_gallery,
                 "sweep": _run_sweep,
+                "diagnose": _diagnose,
             },
             prog="python -m repro",
-            description="Reproduce the figures of Lai et al. and Haas et al.",
-            args=each_flag_once(sys.argv[1:], adding=("--grid", "--seeds", "--slurm")),
+            description="Reproduce Lai et al. and Haas et al. --version gives the release.",
+            args=each_flag_once(sys.argv[1:], adding=("--grid", "--seeds", "--slurm", "--drop")),
             config=FLAGS,
         )

@@ -12,6 +12,7 @@ from typing import Literal
 
 import tyro
 
+from repro._core import cores
 from repro.errors import InputError, ReproError
 from repro.runs._claims import markdown_table
 from repro.runs._config import Preset
@@ -86,17 +87,11 @@ def prepare_jax(device: Device, check: bool = True) -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(pooch.os_cache("repro") / "compiled"))
     if device != "auto":
         os.environ["JAX_PLATFORMS"] = PLATFORMS[device]
+        os.environ[cores.REQUESTED_DEVICE] = device
     if device != "auto" and check:
-        import jax
+        from repro._core import devices
 
-        try:
-            jax.devices(device)
-        except RuntimeError:
-            extra = "cuda" if device == "gpu" else "tpu"
-            raise InputError(
-                f"JAX finds no {device}. Install with `pip install '.[{extra}]'` on a machine "
-                "that has one, or leave out --device."
-            ) from None
+        devices.require_requested()
 
 
 def run_one(name: str, options: Options, changes: Mapping[str, object]) -> None:

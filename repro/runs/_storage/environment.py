@@ -1,6 +1,7 @@
 """Where a result was computed."""
 
 import hashlib
+import json
 import platform
 import subprocess
 from functools import cache
@@ -10,14 +11,26 @@ from pathlib import Path
 import repro
 from repro._core import cores
 
-_PACKAGES = ("repro", "jax", "flax", "optax", "numpy", "scipy", "matplotlib")
+_DISTRIBUTION = "repro-overfitting"
+_PACKAGES = ("jax", "flax", "optax", "numpy", "scipy", "matplotlib")
+
+
+def _installed_commit() -> str | None:
+    """As the installer has recorded it, after PEP 610."""
+    try:
+        origin = json.loads(
+            metadata.distribution(_DISTRIBUTION).read_text("direct_url.json") or "{}"
+        )
+    except metadata.PackageNotFoundError:
+        return None
+    return origin.get("vcs_info", {}).get("commit_id", "")[:12] or None
 
 
 def commit() -> str | None:
-    """The commit of the checkout that the package runs from; "+" marks a changed package."""
+    """The commit of the checkout or git URL that the package came from; "+" marks a change."""
     root = Path(repro.__file__).parent.parent
     if not (root / ".git").exists():
-        return None
+        return _installed_commit()
 
     def git(*arguments: str) -> str:
         return subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True).stdout
@@ -41,7 +54,7 @@ def describe() -> dict[str, object]:
 
     device, usable = jax.devices()[0].device_kind, len(cores.usable())
     return {
-        "versions": {"python": platform.python_version()}
+        "versions": {"python": platform.python_version(), "repro": repro.__version__}
         | {package: metadata.version(package) for package in _PACKAGES},
         "device": f"{jax.device_count()} × {device}, {platform.machine()}, cores: {usable}",
         "commit": commit(),

@@ -33,6 +33,9 @@ def compute(
     name: str, config: Config, checkpoints: Path | None = None, kept: Path | None = None
 ) -> Result:
     """The figure's arrays, with a record of where they were computed."""
+    from repro._core import devices
+
+    devices.require_requested()
     function, parts = (
         _registry.module(name).compute,
         _Parts(checkpoints and checkpoints / "parts", kept),

@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from repro.errors import InputError
 from repro.runs import _registry
 from repro.runs._claims import markdown_table
 from repro.runs._config import differences
@@ -52,10 +51,4 @@ def page(names: Sequence[str], out: Path) -> str:
 
 
 def write(names: Sequence[str], out: Path) -> None:
-    text, target = page(names, out), out / "README.md"
-    if target.exists() and not target.read_text("utf-8", "replace").startswith(_OPENING):
-        raise InputError(
-            f"{target} is not a gallery, and was left alone. Move it, or use another --out."
-        )
-    with store.replacing(target) as file:
-        file.write(text.encode())
+    store.write_page(out / "README.md", page(names, out), _OPENING)

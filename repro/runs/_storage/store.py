@@ -18,7 +18,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from repro.errors import DataError
+import repro
+from repro.errors import DataError, InputError
 from repro.runs import _registry
 from repro.runs._result import Result
 from repro.runs._style import style
@@ -54,6 +55,20 @@ def replacing(target: Path) -> Iterator[IO[bytes]]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def require_ours(page: Path, opening: str) -> None:
+    if page.exists() and not page.read_text("utf-8", "replace").startswith(opening):
+        raise InputError(
+            f"This command did not write {page}, so it was left alone. Use another --out."
+        )
+
+
+def write_page(page: Path, text: str, opening: str) -> None:
+    """Write the page, but only over one that has the same opening."""
+    require_ours(page, opening)
+    with replacing(page) as file:
+        file.write(text.encode(errors="replace"))
 
 
 def _header(result: Result) -> dict[str, object]:
@@ -130,12 +145,19 @@ def load_arrays(name: str, source: Path, remedy: str | None = None) -> Result:
     return result
 
 
-def load(name: str, out: Path | str = "figures") -> Result:
+def shipped() -> Path:
+    """The results that come with the package: inside it once installed, or else in the checkout."""
+    package = Path(repro.__file__).parent
+    return package / "_stored" if (package / "_stored").exists() else package.parent / "figures"
+
+
+def load(name: str, out: Path | str | None = None) -> Result:
     """Read the stored result of a figure.
 
     Args:
         name: The figure.
-        out: The folder of the results.
+        out: The folder of the results. By default it is `figures` if that holds this one. If not,
+            the result is the one that comes with the package.
 
     Returns:
         The result, from which the picture and the claims can be made again.
@@ -145,4 +167,9 @@ def load(name: str, out: Path | str = "figures") -> Result:
         Traceback (most recent call last):
         repro...Error: ... does not exist. Make it with `python -m repro run lai.fig1`.
     """
+    if out is None:
+        is_own = (
+            path("figures", name, ".npz").exists() or not path(shipped(), name, ".npz").exists()
+        )
+        out = "figures" if is_own else shipped()
     return load_arrays(name, path(out, name, ".npz"))

@@ -1,0 +1,82 @@
+"""Training as a film, for figures that define `_animate`."""
+
+import base64
+import io
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from repro._core import progress
+from repro.errors import InputError
+from repro.runs import _registry
+from repro.runs._config import Preset
+from repro.runs._storage import execute, store
+from repro.runs._style import style
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MILLISECONDS, _LAST_MILLISECONDS = 120, 2_000
+
+
+class _Film:
+    """A GIF in which `show` sets the figure to each frame. It is drawn when first needed."""
+
+    def __init__(self, figure: "Figure", show: Callable[[int], None], frames: int) -> None:
+        self._figure, self._show, self._frames = figure, show, frames
+        show(frames - 1)
+        figure.draw_without_rendering()
+        figure.set_layout_engine(None)  # or the axes would shift with each title
+
+    @cached_property
+    def _gif(self) -> bytes:
+        from PIL import Image
+
+        images, gif = [], io.BytesIO()
+        for frame in progress.track(range(self._frames), "frames"):
+            self._show(frame)
+            self._figure.savefig(still := io.BytesIO(), format="png", dpi=110)
+            images.append(Image.open(still).convert("RGB"))
+        palette = images[-1].quantize(128, Image.Quantize.MAXCOVERAGE)
+        first, *rest = (
+            image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images
+        )
+        durations = [_MILLISECONDS] * len(rest) + [_LAST_MILLISECONDS]
+        first.save(gif, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+        return gif.getvalue()
+
+    def save(self, file: Path | str) -> None:
+        if Path(file).suffix.lower() != ".gif":
+            raise InputError(f"A film is saved as a GIF, so {file} must end in .gif.")
+        with store.replacing(Path(file)) as opened:
+            opened.write(self._gif)
+
+    def _repr_html_(self) -> str:
+        return f'<img src="data:image/gif;base64,{base64.b64encode(self._gif).decode()}">'
+
+
+def animate(name: str, preset: Preset = "laptop", **changes: object) -> _Film:
+    """Train the networks of "lai.fig1" or "haas.fig1", and film their fit over time.
+
+    Args:
+        name: One of those two figures.
+        preset: Where the settings come from.
+        **changes: Settings that replace the preset's.
+
+    Returns:
+        A film that plays in Jupyter, and whose `save("training.gif")` writes a GIF.
+
+    Example:
+        >>> animate("lai.fig2")
+        Traceback (most recent call last):
+        repro.errors.InputError: lai.fig2 has no animation. These have one: lai.fig1, haas.fig1.
+    """
+    config, figure = execute.preset_config(name, preset, changes), _registry.module(name)
+    if not hasattr(figure, "_animate"):
+        able = [
+            other for other in _registry.names() if hasattr(_registry.module(other), "_animate")
+        ]
+        raise InputError(f"{name} has no animation. These have one: {', '.join(able)}.")
+    with style():
+        return figure._animate(config)
