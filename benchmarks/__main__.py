@@ -10,13 +10,29 @@ import numpy as np
 import tyro
 from tqdm import tqdm
 
-from benchmarks import hardware, solvers, training
+from benchmarks import hardware, scale, solvers, tangent, training
 from benchmarks.measure import Row, measure
 from repro._core import cores
 
-Group = Literal["gram", "flow", "ridge", "line", "large", "sgd", "draws", "stiff"]
+Group = Literal[
+    "gram",
+    "flow",
+    "ridge",
+    "line",
+    "large",
+    "sgd",
+    "draws",
+    "stiff",
+    "wide",
+    "alexnet",
+    "tangent",
+    "cg",
+    "huge",
+    "uci",
+]
 
-_GROUPS = solvers.ROWS | training.ROWS
+_GROUPS = solvers.ROWS | training.ROWS | tangent.ROWS | scale.ROWS
+_ONLY_IF_NAMED = "huge", "uci"  # each takes up to an hour
 _COLUMNS = (
     "task", "size", "ours, s", "compiling, s", "peak GB", "growth", "limit, s", "share",
     "peer", "its s", "its compiling, s", "its GB", "difference", "ratio", "target",
@@ -53,11 +69,12 @@ def main(
     """Time the package beside its peers. Run it on a quiet machine.
 
     Args:
-        groups: By default, all.
+        groups: By default, all but huge and uci.
         peers: Time the peers too.
         out: Also write the table to this file.
     """
-    rows = [row for group in groups or _GROUPS for row in _GROUPS[group]]
+    chosen = groups or [group for group in _GROUPS if group not in _ONLY_IF_NAMED]
+    rows = [row for group in chosen for row in _GROUPS[group]]
     limits = hardware.limits({row.dtype for row in rows})
     lines = [
         f"JAX {metadata.version('jax')}, Python {platform.python_version()}, "

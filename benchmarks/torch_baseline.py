@@ -1,9 +1,10 @@
-"""The stated baseline for SGD: Figure 1 of Haas et al. as a plain eager PyTorch loop."""
+"""The baselines in eager PyTorch: Figure 1 of Haas et al., AlexNet, and the empirical NTK."""
 
 from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 
 def spiky_relu(z: torch.Tensor) -> torch.Tensor:
@@ -49,3 +50,63 @@ def train(
         return torch.cat([network(block) for block in blocks]).numpy()
 
     return predict
+
+
+def alexnet_steps(
+    start: dict, batches: list[tuple[np.ndarray, np.ndarray]]
+) -> Callable[[], list[float]]:
+    """Steps of SGD from these Flax parameters, with the channels last, which suits a CPU best."""
+
+    def logits(weights: list[torch.Tensor], images: torch.Tensor) -> torch.Tensor:
+        x = images[:, 2:30, 2:30].float().permute(0, 3, 1, 2)
+        x = (x - x.mean((1, 2, 3), keepdim=True)) / x.std((1, 2, 3), keepdim=True, correction=0)
+        for layer in (0, 2):
+            x = functional.conv2d(x, *weights[layer : layer + 2], padding=2)
+            x = functional.max_pool2d(x, 3, 2, ceil_mode=True).relu()
+            x = functional.local_response_norm(x, 9, alpha=0.001)
+        x = x.permute(0, 2, 3, 1).flatten(1)
+        for layer in (4, 6):
+            x = (x @ weights[layer] + weights[layer + 1]).relu()
+        return x @ weights[8] + weights[9]
+
+    def tensor(array: np.ndarray) -> torch.Tensor:
+        own = torch.tensor(np.array(array))
+        if own.ndim == 4:
+            own = own.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
+        return own.requires_grad_()
+
+    def work() -> list[float]:
+        weights = [
+            tensor(start[name][part]) for name in sorted(start) for part in ("kernel", "bias")
+        ]
+        optimiser, losses = torch.optim.SGD(weights, 0.01, 0.9), []
+        for images, labels in batches:
+            optimiser.zero_grad()
+            loss = functional.cross_entropy(
+                logits(weights, torch.tensor(images)), torch.tensor(labels)
+            )
+            loss.backward()
+            optimiser.step()
+            losses.append(loss.item())
+        return losses[:1]
+
+    return work
+
+
+def empirical_ntk(layers: list[dict[str, np.ndarray]], x: np.ndarray) -> Callable[[], np.ndarray]:
+    """The contraction of Jacobians from `torch.func`, as PyTorch's tutorial has it."""
+    weights = [
+        {part: torch.tensor(np.array(array)) for part, array in own.items()} for own in layers
+    ]
+
+    def f(weights: list[dict[str, torch.Tensor]], h: torch.Tensor) -> torch.Tensor:
+        for index, layer in enumerate(weights):
+            h = (h.relu() if index else h) @ layer["kernel"] + layer["bias"]
+        return h[0]
+
+    def work() -> np.ndarray:
+        jacobians = torch.func.vmap(torch.func.grad(f), (None, 0))(weights, torch.tensor(x))
+        flat = [part.flatten(1) for layer in jacobians for part in layer.values()]
+        return sum(part @ part.T for part in flat).numpy()
+
+    return work

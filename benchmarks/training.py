@@ -1,6 +1,6 @@
 """SGD as in Figure 1 of Haas et al., and full-batch flow as in Figure 3 of Lai et al.
 
-The size is the network's width.
+The size is the network's width, or for AlexNet the number of images.
 """
 
 from collections.abc import Callable
@@ -67,6 +67,55 @@ def alexnet(n: int) -> Work:
     )[0]
 
 
+def _alexnet_steps(theirs: bool, n: int) -> Work:
+    """Steps of Figure 4 from equal weights, on n images in all. It gives the first batch's loss."""
+    (images, labels), network, optimiser = _images(n), networks.AlexNet(), optax.sgd(0.01, 0.9)
+    start = network.init(jax.random.key(0), images[:1])
+    batches = [(images[i : i + 128], labels[i : i + 128]) for i in range(0, n, 128)]
+    if theirs:
+        from benchmarks import torch_baseline
+
+        return torch_baseline.alexnet_steps(jax.device_get(start["params"]), batches)
+
+    @jax.jit
+    def step(variables: dict, state: tuple, x: jax.Array, y: jax.Array) -> tuple:
+        value, gradient = jax.value_and_grad(
+            lambda v: optax.softmax_cross_entropy_with_integer_labels(network.apply(v, x), y).mean()
+        )(variables)
+        updates, state = optimiser.update(gradient, state)
+        return optax.apply_updates(variables, updates), state, value
+
+    def work() -> list[float]:
+        variables, state, losses = start, optimiser.init(start), []
+        for batch in batches:
+            variables, state, loss = step(variables, state, *batch)
+            losses.append(float(loss))
+        return losses[:1]
+
+    return work
+
+
+def _gradients(plain: bool, n: int, width: int) -> Work:
+    """Twenty steps of gradient descent on n points of the line."""
+    network = networks.MirroredNetwork(
+        width + width % 2, 1, (lambda z: jax.nn.relu(z)) if plain else jax.nn.relu
+    )
+    x = jax.random.uniform(jax.random.key(0), (n, 1))
+    gradient = jax.grad(lambda v: ((network.apply(v, x) - x) ** 2).mean())
+
+    def step(_: int, variables: dict) -> dict:
+        return jax.tree.map(lambda a, slope: a - 0.01 * slope, variables, gradient(variables))
+
+    descend = jax.jit(lambda start: network.apply(jax.lax.fori_loop(0, 20, step, start), x[:16]))
+    return partial(descend, network.init(jax.random.key(0), x[:1]))
+
+
+def _widest(width: int) -> Work:
+    x = np.linspace(0, 1, 8)
+    train = partial(networks.train_flow, networks.MirroredNetwork(width), records_per_decade=10)
+    return lambda: train(x, np.sin(6 * x), [100.0]).loss
+
+
 # A neuron takes about 15 operations a step with ReLU, and 30 more for the sine and cosine.
 _SGD_FLOPS = 2_500 * 15 * 20_000 * (15 + 45)
 _NEW_JAX = jax.__version_info__ >= (0, 12)
@@ -79,6 +128,17 @@ ROWS = {
     "draws": [
         Row(f"SGD, {_DRAWS} draws of both", 20_000, partial(sgd, _DRAWS), _DRAWS * _SGD_FLOPS, 0,
             "PyTorch", _their_sgd, 50 if _NEW_JAX else 1, "float32", _DRAWS),
+    ],
+    "wide": [
+        Row("20 gradients on the line, n = 256", 65_536, partial(_gradients, False, 256),
+            20 * 50 * 65_536, 0, "the plain path", partial(_gradients, True, 256), 30, "float32"),
+        *(Row(f"the same, n = {n:,}", 65_536, partial(_gradients, False, n), 20 * 50 * 65_536,
+              dtype="float32") for n in (16, 1_024)),
+        Row("Flow to t = 100 on 8 points", 10**6, _widest, 0, 300 * 100e6, dtype="float32"),
+    ],
+    "alexnet": [  # an image takes 140 million operations by direct convolution
+        Row("AlexNet steps", 1_280, partial(_alexnet_steps, False), 1_280 * 140e6, 0,
+            "PyTorch", partial(_alexnet_steps, True), dtype="float32"),
     ],
     "stiff": [
         Row("Full-batch flow by RKC", 1_000, partial(flow, networks.RKC()), 5e3 * 60 * 100 * 1e3, 0,

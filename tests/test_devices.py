@@ -9,7 +9,7 @@ import optax
 import pytest
 from numpy.testing import assert_allclose
 
-from repro import activations, networks
+from repro import activations, kernels, networks
 from repro._core import precision
 from repro.networks._training import loop
 from repro.networks._training.flow import Flow
@@ -84,3 +84,44 @@ def test_float64_work_moves_to_the_host_of_a_tpu(monkeypatch):
     with precision.float64():
         assert jax.config.jax_default_device.platform == "cpu"
         assert jnp.ones(1).dtype == np.float64
+
+
+def test_the_solver_on_the_line_needs_no_host_beside_a_gpu(monkeypatch):
+    def absent(backend):
+        raise RuntimeError(f"Unknown backend {backend}")
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(jax, "local_devices", absent)
+    with precision.float64(host=True):
+        assert jnp.ones(1).dtype == np.float64
+
+
+def public_programs():
+    spiky = networks.MirroredNetwork(4, 2, activations.spiky_relu())
+    mlp, key = networks.MLP(4), jax.random.key(0)
+    every_kernel = (
+        kernels.Matern() * kernels.DotProduct([1, 1]) + kernels.ReluNTK(2) + kernels.SpikyReluNTK()
+    )
+    return {
+        "kernels": every_kernel + kernels.ActivationNTK(jnp.tanh, "plain"),
+        "parts": lambda x: spiky.signal_and_spikes(spiky.init(key, x), x)[1],
+        "own kernel": lambda x: spiky.empirical_ntk(spiky.init(key, x), x, x),
+        "any kernel": lambda x: networks.empirical_ntk(mlp, mlp.init(key, x), x),
+        "tangent": lambda x: networks.TangentKernel(mlp, mlp.init(key, x))(x),
+        "head": lambda x: networks.Spiked(networks.ResNet(4), width=4).init_with_output(key, x)[0],
+        "convolutions": lambda x: networks.ConvNet(2).init_with_output(key, x.reshape(3, 4, 5, 1))[
+            0
+        ],
+        "alexnet": lambda x: networks.AlexNet(2).init_with_output(
+            key, jnp.resize(x, (1, 32, 32, 3))
+        )[0],
+    }
+
+
+@pytest.mark.parametrize("name", public_programs())
+def test_no_product_of_a_public_function_or_its_gradient_escapes_full_precision(name):
+    program = jax.jit(jax.value_and_grad(lambda x: public_programs()[name](x).sum()))
+    text = program.trace(np.ones((3, 20), np.float32)).lower(lowering_platforms=("cuda",)).as_text()
+    products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)
+    assert products
+    assert [line for line in products if line.count("HIGHEST") < 2] == []

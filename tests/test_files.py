@@ -12,7 +12,7 @@ import pytest
 
 from repro import runs
 from repro.errors import DataError, InputError
-from repro.runs._batches import launch, summary, sweep
+from repro.runs._batches import launch, slurm, summary, sweep
 from repro.runs._cli.common import each_flag_once
 from repro.runs._storage import environment, execute, gallery, store
 
@@ -131,7 +131,7 @@ def test_text_stays_text_in_pictures_pages_tables_and_scripts(tmp_path):
     with (tmp_path / "table.csv").open(encoding="utf-8") as file:
         assert next(csv.DictReader(file))["note"] == f"'{TEXT}"
     with pytest.raises(InputError, match="no option of sbatch"):
-        launch.on_cluster([print], None, tmp_path, {"comment": "two\nlines"})
+        slurm.on_cluster([print], None, tmp_path, {"comment": "two\nlines"})
 
 
 def test_a_repeated_flag_adds_up_or_is_refused(repro, monkeypatch):

@@ -10,8 +10,7 @@ import time
 import pytest
 
 from repro import runs
-from repro.runs._batches import launch, sweep
-from repro.runs._storage import execute
+from repro.runs._batches import launch, slurm
 
 SWEEP = ["sweep", "haas.double_descent", "--preset", "smoke", "--device", "cpu", "--workers", "2"]
 # A background job inherits a deaf ear for Ctrl-C, which a terminal's does not have.
@@ -103,15 +102,64 @@ def test_a_run_that_is_killed_leaves_the_others_alone(tmp_path):
     assert (tmp_path / "ran").exists()
 
 
-def test_jobs_run_through_submitits_local_executor(tmp_path):
-    config = execute.preset_config("haas.double_descent", "smoke", {})
-    jobs = [
-        sweep.Job("haas.double_descent", "smoke", c, tmp_path)
-        for c in (config, config.changed(test_size=10**13))
-    ]
-    errors = launch.on_cluster(jobs, None, tmp_path / "logs", {}, cluster="local")
-    assert [bool(error) for error in errors] == [False, True]
-    assert [job.finished() for job in jobs] == [True, False]
+def test_a_gpu_that_is_not_there_is_refused_by_the_sweep_and_by_each_worker(python):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    done = python("-m", "repro", *SWEEP[:4], "--device", "gpu", env=hidden)
+    assert (done.returncode, "JAX finds no gpu" in done.stderr) == (2, True)
+    work = "from repro import runs; runs.run('haas.fig2')"
+    assert "JAX finds no gpu" in python("-c", work, env=hidden | {"REPRO_DEVICE": "gpu"}).stderr
+
+
+def test_each_worker_gets_its_own_gpu_or_a_share_of_one(monkeypatch):
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    monkeypatch.setattr(launch, "_devices", lambda: ("gpu", 2))
+    assert launch._environments(None, 9) == [{"CUDA_VISIBLE_DEVICES": name} for name in "35"]
+    shared = [tuple(each.values()) for each in launch._environments(4, 9)]
+    assert shared == [(name, "0.375") for name in "3535"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "minutes"),
+    [(30, 30), ("2:30", 3), ("1:30:00", 90), ("1-2", 1_560), ("1-0:05", 1_445)],
+)
+def test_the_time_limit_reaches_submitit(limit, minutes, tmp_path):
+    parameters = slurm._parameters({"time": limit, "exclusive": True}, tmp_path)
+    assert (parameters["timeout_min"], parameters["slurm_additional_parameters"]) == (
+        minutes,
+        {"exclusive": True},
+    )
+
+
+def in_queue(*options):
+    listed = subprocess.check_output(["squeue", "-h", "-r", "-o", "%i", *options], text=True)
+    return listed.split()
+
+
+@pytest.mark.slurm
+def test_queued_jobs_are_sent_once_in_several_arrays_and_a_suspended_one_is_waited_for(tmp_path):
+    arguments = "--seeds", *"01234", "--slurm", "exclusive", "time=10"  # MaxArraySize is 3
+    first = start(tmp_path, *arguments)
+    while not (running := in_queue("-t", "R")) or len(list(tmp_path.rglob(".slurm-job"))) < 5:
+        assert first.poll() is None, first.stderr.read()
+        time.sleep(0.1)
+    subprocess.run(["scontrol", "suspend", running[0]], check=True)
+    first.kill()
+    second = start(tmp_path, *arguments)
+    while in_queue("-t", "R,PD") and in_queue("-t", "R"):
+        time.sleep(1)
+    time.sleep(5)
+    assert second.poll() is None
+    subprocess.run(["scontrol", "resume", running[0]], check=True)
+    status, said = finish(second)
+    assert (status, "in the queue already" in said) == (0, True), said
+    assert len(list(tmp_path.rglob("*_submitted.pkl"))) == len(stored(tmp_path)) == 5
+
+
+@pytest.mark.slurm
+def test_a_job_that_fails_is_reported_without_sacct(tmp_path):
+    status, said = finish(start(tmp_path, "--grid", f"test_size={10**13}", "--slurm"))
+    assert (status, "log.err" in said) == (1, True)
 
 
 @pytest.mark.slurm

@@ -10,15 +10,16 @@ from jaxtyping import Array
 
 from repro.kernels._base import Gram, Points
 
+_TAN_OF_AN_EIGHTH = 2**0.5 - 1
 _GROUP = 16  # features handled in one fused pass over the Gram matrix
 
 
 def _economised_arctangent() -> list[float]:
-    """4·atan(t)/t as a polynomial in t² ≤ tan²(π/8): its series, cut off as a Chebyshev series."""
+    """2·atan(t)/t as a polynomial in t² ≤ tan²(π/8): its series, cut off as a Chebyshev series."""
     polynomial, k = np.polynomial, np.arange(1, 25)
-    tail = polynomial.Polynomial(4 * (-1.0) ** k / (2 * k + 1))
-    short = tail.convert([0, np.tan(np.pi / 8) ** 2], polynomial.Chebyshev).cutdeg(9)
-    return [4.0, *short.convert(kind=polynomial.Polynomial).coef.tolist()]
+    tail = polynomial.Polynomial(2 * (-1.0) ** k / (2 * k + 1))
+    short = tail.convert([0, _TAN_OF_AN_EIGHTH**2], polynomial.Chebyshev).cutdeg(9)
+    return [2.0, *map(float, short.convert(kind=polynomial.Polynomial).coef)]
 
 
 _ARCTANGENT = _economised_arctangent()
@@ -116,16 +117,21 @@ def angle_from_chords(apart: Gram, together: Gram) -> Angle:
     """
     floor = (4 * float(jnp.finfo(apart.dtype).eps)) ** 2
     acute = apart <= together
-    short = root(jnp.where(acute, apart, together), floor)
-    long = root(jnp.where(acute, together, apart), floor)
-    # A quarter of the acute angle has this tangent, at most tan(π/8). There a short polynomial is
-    # the arctangent but for rounding, and it vectorises, unlike atan2 on a CPU.
-    tangent = short / (2 + long)
+    long = jnp.where(acute, together, apart)
+    twice_sine = root(apart * together, 4 * floor)
+    # Half the acute angle has the tangent twice_sine/long. Turned back by π/4 if need be, that is
+    # at most tan(π/8), where a short polynomial is the arctangent. It vectorises, unlike atan2.
+    turned = twice_sine > _TAN_OF_AN_EIGHTH * long
+    tangent = jnp.where(turned, twice_sine - long, twice_sine) / jnp.where(
+        turned, twice_sine + long, jnp.where(long > 0, long, 1)
+    )
     square, series = tangent**2, jnp.full_like(tangent, _ARCTANGENT[-1])
     for coefficient in _ARCTANGENT[-2::-1]:
         series = coefficient + series * square
-    radians = jnp.where(acute, tangent * series, jnp.pi - tangent * series)
-    return Angle(radians, short * long / 2, (together - apart) / 4)
+    radians = tangent * series + jnp.where(turned, jnp.pi / 2, 0)
+    return Angle(
+        jnp.where(acute, radians, jnp.pi - radians), twice_sine / 2, (together - apart) / 4
+    )
 
 
 def polar(x: Points) -> tuple[Array, Points]:

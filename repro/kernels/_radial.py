@@ -138,7 +138,7 @@ class Matern(_Radial):
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         square, bandwidth = self._scaled(x1, x2)
-        square = square / bandwidth / bandwidth
+        square = square * (1 / bandwidth) * (1 / bandwidth)  # a product costs less than a quotient
         return (
             jnp.exp(-square / 2) if self.nu == inf else _matern(int(self.nu), 2 * self.nu * square)
         )

@@ -29,7 +29,7 @@ class _Block(NamedTuple):
     used: Array  # the tiles after these are padding
 
 
-@partial(jax.jit, static_argnums=1)
+@partial(jax.jit, static_argnums=1, compiler_options={"xla_cpu_prefer_vector_width": 512})
 @jax.default_matmul_precision("highest")
 def _pair(
     kernel: Kernel,
@@ -67,8 +67,8 @@ def _blocks(x: Floats, vectors: Floats, tile: int, tiles: int) -> list[tuple]:
 
 
 def _share(
-    kernel: Kernel, first: list, second: list | None, done: Callable[[], object], device: jax.Device,
-    pairs: list[tuple[int, int]],
+    kernel: Kernel, first: list, second: list | None, done: Callable[[], object],
+    device: jax.Device, pairs: list[tuple[int, int]],
 ) -> Floats:  # fmt: skip
     """What these pairs of blocks add to the product."""
     with precision.float64(), jax.default_device(device):

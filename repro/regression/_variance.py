@@ -7,7 +7,7 @@ from repro._core import progress
 from repro._core.types import Floats
 from repro.errors import InputError
 from repro.regression._fit import Fit
-from repro.regression._gram import _gram_diagonal
+from repro.regression._gram import _gram_diagonal, cross_gram
 from repro.regression._solvers.dense import factorised
 
 _BLOCK = 1_024
@@ -22,8 +22,8 @@ def _posterior_variance(fit: Fit, alpha: float, x: Floats) -> Floats:
             "The Gram matrix is singular, so there is no standard deviation. Raise alpha."
         )
     for start in progress.track(range(0, len(x), _BLOCK), "variances"):
-        cross = problem.root_counts * np.asarray(
-            problem.kernel(problem.x, x[start : start + _BLOCK])
+        cross = problem.root_counts * cross_gram(
+            problem.kernel, problem.x, x[start : start + _BLOCK]
         )
         whitened = scipy.linalg.solve_triangular(factor, cross, lower=True, check_finite=False)
         explained.append((whitened**2).sum(0))

@@ -1,7 +1,7 @@
 """Approximations of (K + z)⁻¹ that are cheap to apply. K is weighted, as `Operator` has it.
 
 Nyström's K ≈ LLᵀ takes the large eigenvalues (Frangella, Tropp and Udell, 2023). What it leaves is
-nearly local, and gets Vecchia's sparse inverse Cholesky factor (Schäfer, Katzfuss and Owhadi, 2021).
+nearly local, and gets Vecchia's sparse inverse Cholesky factor (Schäfer et al., 2021).
 """
 
 from collections.abc import Callable

@@ -102,8 +102,8 @@ class ConjugateGradients(Solver):
                 return None
             if not converged:
                 warn(
-                    f"Conjugate gradients did not converge: the residual is still {residual:.1e} of "
-                    f"‖y‖. {_accuracy.REMEDY}",
+                    f"Conjugate gradients did not converge: the residual is still {residual:.1e} "
+                    f"of ‖y‖. {_accuracy.REMEDY}",
                     AccuracyWarning,
                 )
         _accuracy.warn_if_inaccurate(

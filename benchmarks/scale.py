@@ -1,0 +1,78 @@
+"""Conjugate gradients to a residual of 1e-8. Every fit includes its predictions.
+
+The rows on real data read the folder that UCI_DATA names: see docs/benchmarks.md.
+"""
+
+import os
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import scipy.linalg
+
+from benchmarks import accuracy, solvers
+from benchmarks.measure import Row, Work
+from repro import kernels, regression
+from repro.regression import _gram
+
+_RIDGE = 0.1
+
+
+def _interpolation(n: int) -> Work:
+    x, y, new = solvers._data(n, 3)
+    return lambda: regression.interpolate(kernels.ReluNTK(), x, y)(new)
+
+
+def _by_cholesky(n: int) -> Work:
+    (x, y, new), kernel = solvers._data(n, 3), kernels.ReluNTK()
+
+    def work() -> np.ndarray:
+        lower = _gram.upper_gram(kernel, x, np.ones(n)).T
+        factor = scipy.linalg.cho_factor(lower, lower=True, overwrite_a=True, check_finite=False)
+        return kernel(new, x) @ scipy.linalg.cho_solve(factor, y, check_finite=False)
+
+    return work
+
+
+def _real_ridge(theirs: bool, name: str, n: int) -> Work:
+    x, y, new, _ = accuracy.split(Path(os.environ["UCI_DATA"]), name, 0)
+    x, y, bandwidth = x[:n], y[:n], x.shape[1] ** 0.5
+    if not theirs:
+        return lambda: regression.ridge(kernels.Matern(bandwidth), x, y, _RIDGE)(new)
+    import gpytorch
+    import torch
+
+    kernel, settings = gpytorch.kernels.MaternKernel(1.5).double(), gpytorch.settings
+    kernel.lengthscale = bandwidth
+    x, y, new = map(torch.tensor, (x, y[:, None], new))
+
+    @torch.no_grad()
+    def work() -> np.ndarray:
+        # Its matrix is stored, a block at a time, and its preconditioner has our rank.
+        gram = torch.empty(len(x), len(x), dtype=torch.float64)
+        for start in range(0, len(x), 1_000):
+            gram[start : start + 1_000] = kernel(x[start : start + 1_000], x).to_dense()
+        with (
+            settings.cg_tolerance(1e-8),
+            settings.max_preconditioner_size(1_000),
+            settings.max_cholesky_size(0),
+        ):
+            solved = gpytorch.to_linear_operator(gram).add_jitter(_RIDGE).solve(y)
+        return (kernel(new, x).to_dense() @ solved).numpy()
+
+    return work
+
+
+# Some 30 products, each with half of the matrix.
+ROWS = {
+    "cg": [
+        Row("NTK interpolation, d = 3", 20_000, _interpolation, 2e4**2 * (38 + 60), 30 * 4 * 2e4**2,
+            "SciPy's Cholesky", _by_cholesky, 5),
+    ],
+    "huge": [Row("NTK interpolation, d = 3", 100_000, _interpolation, 1e5**2 * 30 * 40)],
+    "uci": [
+        Row(f"Matérn ridge, {name}", n, partial(_real_ridge, False, name), n**2 * 30 * 30, 0,
+            "GPyTorch", partial(_real_ridge, True, name), 3)
+        for name, n in (("kin40k", 36_000), ("protein", 41_157))
+    ],
+}  # fmt: skip
