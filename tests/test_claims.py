@@ -69,11 +69,48 @@ def consistency(d):
     }
 
 
+def deep(d, space):
+    own = f"depth4_d{d}_"
+    return {
+        f"{space}, networks tend": levelled(own + "distance", 1),
+        f"{space}, the eigenvalues": tilted(own + "eigenvalues", 0.995),
+        f"{space}, early stopping": tilted(own + "variance", 1.2),
+        f"{space}, interpolants": times(own + "risk", 0.05),
+        f"{space}, networks that are stopped": times(own + "network_risk", 1.6),
+        f"{space}, training networks on": reversed_(own + "network_risk", 1),
+    }
+
+
+def spike_head(title, name):
+    start, key = f"{title}, 40% redrawn: the", f"{name}_0.4_head"
+    return {
+        f"{start} head fits": times(f"{key}_curves", 0.9999),
+        f"{start} head is": exchanged((f"{key}_curves", f"{name}_0.4_plain_curves")),
+        f"{start} hidden": times(f"{key}_moved", 0.1),
+    }
+
+
+def taxonomy():
+    wrong = {"line data, float64": times("line_gaussian_unfitted", 0)}
+    for name in "line", "cube", "airfoil", "concrete":
+        wrong |= {
+            f"{name} data, the spiky": levelled(f"{name}_spiky", 1),
+            f"{name} data, the Laplace": tilted(f"{name}_laplace", 0.6),
+            f"{name} data, the nearest": tilted(f"{name}_neighbour", 1.5),
+            f"{name} data, the Gaussian": levelled(f"{name}_gaussian", 1),
+        }
+    return wrong
+
+
 # For each figure: words that pick out one claim, and a result that contradicts it.
 WRONG = {
     "lai.fig1": {
         "nears the linear one": tilted("ntk_gaps", 1.1),
         "The gap is at most": times("ntk_gaps", 3),
+        "network interpolates 8": times("widest", 0.95, 0),
+        "network joins 8": plus("widest", 0.1, np.s_[0, 1::2]),
+        "dial interpolates": times("dialled", 0.95, 0),
+        "dial joins": exchanged(("dialled", "undialled")),
         "networks interpolate": times("networks", 0.95),
         "as they widen": reversed_("networks"),
         "Gaussian": reversed_("gaussian_gaps", 1),
@@ -98,14 +135,39 @@ WRONG = {
         "network's function": levelled("function", 1),
         "network's risk": levelled("risk", 1),
         "At the start": tilted("kernel", 1.3, np.s_[..., 0]),
+        "at the end": levelled("function", 1, np.s_[..., -1]),
     },
+    "lai.width": {
+        "stop, the sampling": tilted("stopped_sampling", 4**0.15),
+        "stop, drift is": exchanged(("stopped_sampling", "stopped_drift")),
+        "interpolation, the sampling": tilted("interpolated_sampling", 4**0.15),
+        "interpolation, drift is": exchanged(("interpolated_sampling", "interpolated_drift")),
+        "grows faster": levelled("interpolated_total", 1),
+    },
+    "beyond.deep": deep(1, "circle") | deep(2, "sphere"),
+    "beyond.spike_head": {
+        "MLP, clean": plus("mlp_0_head_curves", -0.02),
+        "ConvNet, clean": plus("conv_0_head_curves", -0.02),
+        "regression the head fits": times("regression_0_head_curves", 0.99),
+        "regression the head is": exchanged(
+            ("regression_0_head_curves", "regression_0_plain_curves")
+        ),
+        **spike_head("MLP", "mlp"),
+        **spike_head("ConvNet", "conv"),
+        **spike_head("Cross-entropy", "cross_entropy"),
+        **spike_head("Adam", "adam"),
+    },
+    "beyond.taxonomy": taxonomy(),
     "lai.rates": {
         "the risk falls": tilted("stopped", 10 ** (1 / 12)),  # the rate n^(−1/2)
         "levels off": times("overfitted", 1.5),  # σ², as the eigenlearning equations predict
         "in every draw": times("overfitted", 0.4, np.s_[3, -1]),
         "time to overfit": tilted("settling_times", 10**-0.25),
         "within (n − 1)⁻³": times("settling_times", 3),
-        "wide networks": times("stopped_network", 1.5),
+        "early, the paper's": times("stopped_network", 1.5),
+        "early, networks with the dial": times("stopped_dial", 0.7),
+        "Overfitted, the paper's": times("overfitted_network", 1.5),
+        "Overfitted, networks with the dial": times("overfitted_dial", 0.7),
     },
     "lai.spectrum": {
         "any dimension": times("cloud_extremes", -1, np.s_[2, 0]),

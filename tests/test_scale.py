@@ -146,7 +146,7 @@ np.savez(f"{count}-{rank}", product=product, loss=history.loss, f=history(x), ca
 def test_two_processes_of_two_devices_share_a_product_and_a_training(tmp_path, monkeypatch):
     for name, value in (
         ("JAX_PLATFORMS", "cpu"),
-        ("no_proxy", "127.0.0.1"),
+        ("no_grpc_proxy", "127.0.0.1"),
         ("JAX_ENABLE_COMPILATION_CACHE", "0"),
     ):
         monkeypatch.setenv(name, value)

@@ -49,6 +49,10 @@ _REGIMES = {"stopped": "to an early stop", "interpolated": "to interpolation"}
 _TIMES = {"stopped": _wide.stopping_time, "interpolated": _wide.interpolation_time}
 _DISTANCES = {"sampling": "sampling error", "drift": "drift", "total": "both together"}
 _GRID = (np.arange(600) + 0.5) / 600
+_SATURATED = (
+    "With the most points these widths are still too small. A narrow network leaves out the noise "
+    "that the NTK fits, so its drift stays near the size of that noise until it is far wider."
+)
 _FITTED_WIDTHS = 4  # slopes are taken over so many of the largest
 
 
@@ -132,7 +136,9 @@ def _plot_needed(axis: "Axes", result: runs.Result[Config], regime: str) -> None
     config, total = result.config, result[f"{regime}_total"]
     sizes, needed = np.array(_sizes(config, regime)), _needed(config, total)
     measured = (min(config.widths) <= needed) & (needed <= max(config.widths))
-    axis.axhspan(min(config.widths), max(config.widths), color="0.94", label="widths trained")
+    axis.axhspan(
+        min(config.widths), max(config.widths), color="0.94", label="shaded: widths trained"
+    )
     axis.loglog(sizes[measured], needed[measured], "o", color="k", ms=5, label="measured")
     axis.loglog(sizes[~measured], needed[~measured], "ko", mfc="w", ms=5, label="extrapolated")
     if np.ptp(sizes):
@@ -181,6 +187,7 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             runs.claim(
                 f"Trained {title}, the drift falls with the width", "Proposition 3.2",
                 "slope for each n", _slopes(config, drift), expect.below(-0.2), enough=enough,
+                differs=_SATURATED,
             ),
             runs.claim(
                 f"Trained {title}, drift is the larger part", "ours",

@@ -10,6 +10,7 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
@@ -49,7 +50,8 @@ def _sharding(*axes: str) -> NamedSharding:
 
 
 def on_every_device(tree: PyTree) -> PyTree:
-    return jax.device_put(tree, _sharding())
+    # Converted first, or the check that all processes agree would compare float64 with float32.
+    return jax.device_put(jax.tree.map(jnp.asarray, tree), _sharding())
 
 
 def split_by_example(x: Array) -> Array:
