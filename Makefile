@@ -10,7 +10,7 @@ figures: $(VENV)/installed  ## every figure at the laptop preset; DATA= and FASH
 	$(BIN)/python -m repro run all $(if $(DATA),--data "$(DATA)") $(if $(FASHION),--fashion "$(FASHION)")
 
 test: $(VENV)/installed
-	$(BIN)/python -m pytest --numprocesses auto -m "not notebook and not slurm"
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal -m "not notebook and not slurm"
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

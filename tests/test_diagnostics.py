@@ -64,7 +64,11 @@ def test_the_closed_form_equals_refitting_with_noise():
     assert_allclose(sampled, exact, rtol=0.1)
 
 
-def test_wide_intervals_leave_it_undecided(rng):
+def test_wide_intervals_and_a_high_falling_curve_leave_it_undecided(rng):
+    assert (
+        OverfittingReport(np.array(SIZES), np.tile([0.9, 0.6, 0.4], (3, 1)), np.zeros(3)).verdict
+        == "undecided"
+    )
     assert (
         OverfittingReport(np.array(SIZES), rng.lognormal(0, 1, (3, 3)), np.zeros(3)).verdict
         == "undecided"

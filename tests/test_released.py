@@ -46,7 +46,9 @@ def test_each_trainer_repeats_its_released_curves(name, quick_compilation):
             assert_allclose(getattr(history, curve), expected, rtol=1e-4, atol=1e-5, err_msg=curve)
 
 
-def test_a_released_checkpoint_of_figure_4_resumes(write_cifar, tmp_path, monkeypatch):
+def test_a_released_checkpoint_of_figure_4_resumes(
+    write_cifar, tmp_path, monkeypatch, quick_compilation
+):
     monkeypatch.setattr("repro.data._cifar._RECORDS_PER_FILE", 20)
     shutil.unpack_archive(RELEASED / "fig4-checkpoint.zip", tmp_path / "out")
     saved, save = [], runs.Checkpoints.save

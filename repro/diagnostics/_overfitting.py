@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 Verdict = Literal["benign", "tempered", "catastrophic", "not interpolating", "undecided"]
 
 _FLAT = 0.2  # a slope within ± this counts as level: a factor of 1.6 for ten times the rows
+_HARMLESS = 0.2  # above it, a falling curve may just be on its way down to a level
 _INTERPOLATES = 0.01  # the share of the noise's variance that a fit may leave in its residuals
 _MOST_TRAINING_ROWS, _MOST_HELD_OUT = 1_600, 400
 _MEANINGS: dict[Verdict, str] = {
@@ -30,8 +31,8 @@ _MEANINGS: dict[Verdict, str] = {
     "tempered": "It fits the noise, and a fixed share of the noise reaches new rows however much "
     "data there is. Early stopping, a ridge or a spike would remove that share.",
     "catastrophic": "It fits the noise, and amplifies it the more, the more data there is.",
-    "undecided": "It fits the noise, but the intervals do not tell how the harm changes with the "
-    "data. Try more draws or more rows.",
+    "undecided": "It fits the noise, but these rows do not tell whether the harm will vanish, "
+    "level off or grow. More rows or more draws may.",
 }
 
 
@@ -95,7 +96,7 @@ class OverfittingReport(Report):
         if not fitted[-1]:
             return "not interpolating"
         if high < -_FLAT:
-            return "benign"
+            return "benign" if self.amplification[-1] < _HARMLESS else "undecided"
         return "tempered" if low >= -_FLAT and high <= _FLAT else "undecided"
 
     @property
