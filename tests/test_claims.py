@@ -65,6 +65,8 @@ def consistency(d):
         f"d = {d}: Spiky-smooth": plus(falling, 1e-6, train_error),
         f"d = {d}: With ρ =": levelled(falling, -1, variance),
         f"d = {d}: With ρ ∝": levelled(growing, -1, risk),
+        f"d = {d}: The risk of": tilted(laplace, 0.7, risk),
+        f"d = {d}: The spiky-smooth risk": levelled(falling, -1, risk),
         f"d = {d}: Their norm": levelled(growing, -1, norm),
     }
 

@@ -56,16 +56,18 @@ def _numbers(name: str, texts: pd.Series) -> Floats:
     row, text = bad.index[0] + 1, bad.iloc[0]
     if text.casefold() in _GAPS:
         cause, remedy = "a missing value", "Fill in or delete such rows"
-    elif pd.notna(pd.to_numeric(text.replace(",", "").replace(".", ""), errors="coerce")):
+    elif "," in text and pd.notna(
+        pd.to_numeric(text.replace(",", "").replace(".", ""), errors="coerce")
+    ):
         cause, remedy = (
             repr(text),
             "Save numbers with a decimal point, and no comma or thousands mark",
         )
     else:
-        cause, remedy = f"the text {text!r}", "Turn it into numbers"
+        cause, remedy = f"the text {text!r}", "Put finite numbers there"
     raise InputError(
-        f"The column {name!r} has {cause} in row {row}, and {len(bad)} cells in all that are no "
-        f"finite number. {remedy}, or leave the column out with --drop."
+        f"The column {name!r} has {cause} in row {row} (bad cells: {len(bad)} of {len(texts)}). "
+        f"{remedy}. If it is a feature, --drop leaves it out."
     )
 
 

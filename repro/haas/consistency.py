@@ -27,10 +27,14 @@ class Config(runs.Config):
     noise: float = 0.5
     draws: int = 3
     test_size: int = 4_000
+    large_sizes: tuple[int, ...] | None = None
+    """Further sizes for d > 1, for the same kernels. At 32,000 each fit takes minutes on a CPU."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.count("Each size", min(*self.sizes, *self.line_sizes), minimum=2)
+        checks.count(
+            "Each size", min(*self.sizes, *self.line_sizes, *(self.large_sizes or ())), minimum=2
+        )
 
 
 PRESETS = {
@@ -120,8 +124,8 @@ def _measure(
 
 
 def _sizes(config: Config, d: int, name: str) -> list[int]:
-    further = config.line_sizes if d == 1 and _ESTIMATORS[name][2] else ()
-    return sorted({*config.sizes, *further})
+    further = config.line_sizes if d == 1 else config.large_sizes
+    return sorted({*config.sizes, *(further if further and _ESTIMATORS[name][2] else ())})
 
 
 def _key(d: int, name: str) -> str:
@@ -183,6 +187,29 @@ def _slope(curves: dict[str, Floats], measure: str) -> float | None:
     return runs.slope(curves["n"][upper], curves[measure][upper])[0]
 
 
+def _claims_on_the_risk(
+    d: int, curves: dict[str, dict[str, Floats]], enough: bool
+) -> list[runs.Claim]:
+    rough = [_slope(curves[name], "risk") for name in ("Laplace", "NTK", *_STOPPED)]
+    cause = (
+        "At these sizes the bias is still a large part of the risk, and it falls faster than the "
+        "variance. The variance alone has the stated slope."
+    )
+    differs = cause if d >= 3 else None
+    return [
+        runs.claim(
+            f"d = {d}: The risk of overfitted estimators levels off", "inconsistency theorem",
+            "slope for Laplace, NTK, ridge and flow", None if None in rough else np.array(rough),
+            expect.above(-0.1), enough=enough, differs=differs,
+        ),
+        runs.claim(
+            f"d = {d}: The spiky-smooth risk with ρ = n^(−1/4d) falls as n^(−3/(4d+4))",
+            "consistency theorem", "slope", _slope(curves[_SPIKY[0]], "risk"),
+            expect.near(-3 / (4 * d + 4), 0.1), enough=enough, differs=differs,
+        ),
+    ]  # fmt: skip
+
+
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     found, harmful, benign = [], "inconsistency theorem", "consistency theorem"
     for d in result.config.dimensions:
@@ -214,6 +241,7 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
              "slope of the ratio", None if None in ratios else ratios, expect.above(0.1)),
         ]  # fmt: skip
         found += [runs.claim(f"d = {d}: {name}", *rest, enough=enough) for name, *rest in checks]
+        found += _claims_on_the_risk(d, curves, enough)
     return found
 
 
