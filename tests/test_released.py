@@ -27,6 +27,10 @@ def test_results_and_estimators_of_format_1_open():
         assert_allclose(model.predict(x), predicted, rtol=1e-4, atol=1e-5)
 
 
+def test_a_result_of_format_2_opens():
+    assert runs.load("haas.double_descent", RELEASED).note == "long " * 20_000
+
+
 def test_pickled_objects_of_format_1_open(quick_compilation):
     stored = joblib.load(RELEASED / "objects.joblib")
     for function, x, values in stored["functions"]:

@@ -58,6 +58,10 @@ PRESETS = {
     ),
 }  # fmt: skip
 
+_DRIFT = (
+    "At this width the deeper networks drift from their kernel and smooth more than it does, as in "
+    "lai.rates. Linearised, the deepest has the NTK's risk."
+)
 _DEGREES = 200
 _ASYMPTOTIC_FROM = 256
 
@@ -198,7 +202,8 @@ def plot(result: runs.Result[Config]) -> "Figure":
         )
         right.plot([], [], "k--", label="NTK interpolant")
         right.plot([], [], "k-", label="NTK, stopped early")
-        right.plot([], [], "ko", mfc="none", label=f"networks, $m$ = {widths[-1]}")
+        right.plot([], [], "ks", mfc="none", label=f"network, $m$ = {widths[-1]}, trained on")
+        right.plot([], [], "ko", mfc="none", label="network, stopped early")
         left.set(
             xlabel="width $m$",
             ylabel="root mean square distance",
@@ -260,6 +265,7 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
                 value,
                 expected,
                 enough=enough,
+                differs=_DRIFT if "stopped early" in name else None,
             )  # type: ignore[arg-type]
             for name, quantity, value, expected, enough in each
         ]

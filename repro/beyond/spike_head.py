@@ -154,7 +154,8 @@ def _plot_curves(axis: "Axes", result: runs.Result[Config], name: str, p: float)
                 label=f"{kind}, {label}",
             )
     axis.set(xscale="log", xlabel="epoch", ylabel="accuracy")
-    axis.legend(loc="upper left")
+    axis.set_ylim(bottom=axis.get_ylim()[0] - 0.12)
+    axis.legend(loc="lower center", ncols=2)
 
 
 def _plot_movement(
@@ -164,7 +165,7 @@ def _plot_movement(
         moved = [result[f"{name}_{p:g}_{kind}_moved"].mean() for name, p in cases]
         axis.bar(np.arange(len(cases)) + offset, moved, 0.38, color=COLOURS[colour], label=kind)
     axis.set_xticks(
-        range(len(cases)), [RECIPES[name].title.replace(" ", "\n") for name, _ in cases]
+        range(len(cases)), [RECIPES[name].title.replace("-", "-\n") for name, _ in cases]
     )
     axis.set_ylabel("sine of the angle from its start")
     axis.margins(y=0.2)

@@ -22,6 +22,11 @@ _TITLES = {
     "airfoil": "airfoil noise",
     "concrete": "strength of concrete",
 }
+_SYNTHETIC = "line", "cube"
+_CLUSTERED = (
+    "These rows lie in tight clusters. At these sizes more data brings a few rows ever closer to a "
+    "new one, and the prediction leans on those few, so their noise does not average out."
+)
 _FITS = {  # the label, the colour, and the kind of overfitting that is expected
     "spiky": ("spiky-smooth", "green", "benign"),
     "laplace": ("Laplace", "blue", "tempered"),
@@ -50,7 +55,7 @@ PRESETS = {
 
 
 def _data(config: Config, name: str) -> tuple[Floats, Floats]:
-    if name not in ("line", "cube"):
+    if name not in _SYNTHETIC:
         return data._uci_table(name)
     rng = np.random.default_rng(config.seed)
     x = rng.uniform(size=(20 * max(config.sizes), 1 if name == "line" else 3))
@@ -102,14 +107,20 @@ def _report(
 @runs.styled
 def plot(result: runs.Result[Config]) -> "Figure":
     names = result.config.data_sets
-    figure, axes = runs.panels(1, len(names), (3.0, 3.7), squeeze=False)
+    figure, axes = runs.panels(1, len(names), (3.0, 3.9), squeeze=False)
     for axis, data_set, letter in zip(axes[0], names, "abcd", strict=False):
         reports = {fit: _report(result, data_set, fit) for fit in _FITS}
         for fit, report in reports.items():
             axis.set_prop_cycle(color=[COLOURS[_FITS[fit][1]]])
             report.plot(axis)
         labels = [f"{_FITS[fit][0]}: {report.verdict}" for fit, report in reports.items()]
-        axis.legend(axis.get_legend_handles_labels()[0], labels, loc="upper left", fontsize=8)
+        axis.legend(
+            axis.get_legend_handles_labels()[0],
+            labels,
+            loc="upper left",
+            bbox_to_anchor=(0, -0.22),
+            fontsize=8.5,
+        )
         lowest = min(report.interval.min() for report in reports.values())
         axis.set(title=f"({letter}) {_TITLES[data_set]}", ylim=(max(lowest, 1e-3) / 1.5, 1e5))
     return figure
@@ -126,6 +137,7 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     }
     for data_set, (fit, (label, _, kind)) in product(config.data_sets, _FITS.items()):
         report, place = _report(result, data_set, fit), f"On the {data_set} data"
+        is_real = data_set not in _SYNTHETIC
         if (data_set, fit) == ("line", "gaussian"):
             said = "float64 cannot interpolate with the Gaussian kernel", "share of the noise left"
             found.append(
@@ -142,6 +154,7 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             found.append(runs.claim(
                 f"{place}, the {label} interpolant is {kind}", "Mallinar et al.; the talk",
                 "slope of the amplification", report.slope, slopes[kind], enough=enough,
+                differs=_CLUSTERED if is_real and fit in ("spiky", "laplace") else None,
             ))  # fmt: skip
     return found
 

@@ -92,7 +92,8 @@ class OverfittingReport(Report):
         """Where the slope's 95% interval lies: below −0.2, within ±0.2, above 0.2, or across."""
         (low, high), fitted = self._slope()[1], self.unfitted <= _INTERPOLATES
         if low > _FLAT and fitted.sum() > 1:  # even if float64 gives out at the largest sizes
-            return "catastrophic"
+            # Below 1 a rising curve does less harm than one nearest neighbour, and may level off.
+            return "catastrophic" if self.amplification.max() > 1 else "undecided"
         if not fitted[-1]:
             return "not interpolating"
         if high < -_FLAT:

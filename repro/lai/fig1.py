@@ -187,7 +187,7 @@ def _claims_on_more_points(result: runs.Result[Config]) -> list[runs.Claim]:
     for name, (n, width, _) in _second_row(result.config).items():
         if name not in kinds:
             continue
-        (network, linear), enough = result[name], width >= 4_096 * n
+        (network, linear), enough = result[name], width >= 10**5
         miss = np.linalg.norm((network - linear)[::20]) / np.linalg.norm(linear[::20])
         found += [
             runs.claim(

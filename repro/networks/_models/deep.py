@@ -146,8 +146,8 @@ class ConvNet(_Deep):
         activation: The function σ.
 
     Example:
-        >>> ConvNet(64, depth=1).limit_ntk()(jnp.zeros((1, 4, 4, 1))).round(3)
-        Array([[3.]], dtype=float32)
+        >>> round(ConvNet(64, depth=1).limit_ntk()(jnp.zeros((1, 4, 4, 1))).item(), 3)
+        3.0
     """
 
     @nn.nowrap
