@@ -156,7 +156,7 @@ def test_awkward_tables_are_explained():
 def test_the_network_regressor_stops_early_and_is_near_its_limit():
     x, y = make_friedman1(160, 5, noise=6.0, random_state=3)
     x = scale(x)
-    model = WideNetworkRegressor(4_000, t=300.0).fit(x[:60], y[:60])
+    model = WideNetworkRegressor(4_000, t=300.0, validation_fraction=0.4).fit(x[:60], y[:60])
     assert model.t_ == model.stopping_time_ == model.history_.times[-1] < 300
     assert_allclose(model.path_.t[model.path_.error.argmin()], model.t_)
     limit = model.infinite_width().predict(x[60:])

@@ -35,7 +35,8 @@ class _Film:
 
         images, gif = [], io.BytesIO()
         for frame in progress.track(range(self._frames), "frames"):
-            self._show(frame)
+            with style():
+                self._show(frame)
             self._figure.savefig(still := io.BytesIO(), format="png", dpi=110)
             images.append(Image.open(still).convert("RGB"))
         palette = images[-1].quantize(128, Image.Quantize.MAXCOVERAGE)
