@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from repro._core import progress
+from repro._core import devices, progress
 from repro._core.types import Floats
 from repro._core.warn import warn
 from repro.errors import AccuracyWarning
@@ -22,6 +22,7 @@ from repro.regression._solvers._interface import Solver
 # On ‖residual‖/‖y‖. Flow's solutions are summed with weights that cancel, and need more digits.
 _TOLERANCE, _TOLERANCE_OF_FLOW = 1e-8, 1e-10
 _MOST_PRODUCTS = 1_000
+_MOST_ROWS_ON_A_CPU = 300_000  # more would take days, so they must be asked for by name
 _PATIENCE = 100  # products without halving the residual, after which it will not converge
 
 
@@ -81,6 +82,8 @@ def _require_definite(
 class ConjugateGradients(Solver):
     def cost(self, problem: Problem, filters: Sequence[Filter]) -> float:
         n, outputs = problem.y.shape
+        if n > _MOST_ROWS_ON_A_CPU and not devices.float64_is_accelerated():
+            return math.inf
 
         def of(filter: Filter) -> float:
             if filter.shift is not None:  # the products, and the preconditioner
