@@ -41,8 +41,10 @@ def test_copies_do_not_collapse_the_choice(make, name, method, rng):
             x = X[rows] + jitter * rng.normal(size=X[rows].shape)
             model = make(**{name: method}).fit(x, Y[rows])
             ratio = getattr(model, f"{name}_") / getattr(clean, f"{name}_")
-            # A collapse is a factor of thousands. Jitter changes which 66 rows are held out.
-            assert abs(np.log10(ratio)) < (0.6 if method == "gcv" else 1.5), (case, jitter)
+            # A collapse is a factor of thousands toward interpolation. Jitter changes which 66
+            # rows are held out, and that alone moves the choice by a factor of ten or more.
+            toward = np.log10(ratio if name == "t" else 1 / ratio)
+            assert abs(toward) < 0.6 if method == "gcv" else toward < 1.5, (case, jitter)
             assert model.score(X[TEST], Y[TEST]) > clean.score(X[TEST], Y[TEST]) - 0.04
 
 
