@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 
-from repro._core import devices, memory, precision
+from repro._core import devices, memory, precision, progress
 from repro._core.types import Floats
 from repro._core.warn import warn
 from repro.errors import AccuracyWarning
@@ -24,6 +24,10 @@ from repro.regression._filters import Filter
 from repro.regression._fit import Expansion
 from repro.regression._problem import Problem
 from repro.regression._solvers._interface import Solver
+
+# On several threads, OpenBLAS's Cholesky factorisation crashes from about 16,000 rows on (its issue
+# 1413). So a larger matrix is factorised a panel of columns at a time.
+_MOST_ROWS_AT_ONCE, _PANEL = 8_192, 1_024
 
 
 def _only_shift(filters: Sequence[Filter]) -> float | None:
@@ -51,12 +55,29 @@ def _eigh(lower: Floats) -> tuple[Floats, Floats]:
         return np.asarray(values), np.asarray(vectors)
 
 
-def _cholesky(lower: Floats) -> Floats | None:
-    if not devices.float64_is_accelerated():
+def _cholesky_on_host(lower: Floats) -> Floats | None:
+    """The factor, in place, or None if the matrix is not positive definite."""
+    if len(lower) <= _MOST_ROWS_AT_ONCE:
         factor, failed_at = scipy.linalg.lapack.dpotrf(
             lower, lower=True, clean=False, overwrite_a=True
         )
         return None if failed_at else factor
+    for start in progress.track(range(0, len(lower), _PANEL), "factorising"):
+        end = start + _PANEL
+        columns, corner = lower[start:, start:end], lower[start:end, start:end]
+        columns -= (lower[start:end, :start] @ lower[start:, :start].T).T
+        corner[:], failed_at = scipy.linalg.lapack.dpotrf(corner, lower=True)
+        if failed_at:
+            return None
+        lower[end:, start:end] = scipy.linalg.blas.dtrsm(
+            1.0, corner, lower[end:, start:end], side=1, lower=True, trans_a=True
+        )
+    return lower
+
+
+def _cholesky(lower: Floats) -> Floats | None:
+    if not devices.float64_is_accelerated():
+        return _cholesky_on_host(lower)
     with precision.float64():
         factor = np.asarray(jnp.linalg.cholesky(lower, symmetrize_input=False))
     return factor if np.isfinite(factor.diagonal()).all() else None
