@@ -7,6 +7,7 @@ import sys
 import jax
 import numpy as np
 import pytest
+import scipy.linalg
 from numpy.testing import assert_allclose
 
 from repro import regression
@@ -16,6 +17,7 @@ from repro.kernels import Gaussian, Laplace, Matern, ReluNTK, SpikySmooth
 from repro.regression import _gram, _products, _solvers
 from repro.regression._filters import Flow, Ridge
 from repro.regression._problem import Problem
+from repro.regression._solvers import dense
 
 
 @pytest.fixture
@@ -53,11 +55,11 @@ def test_cg_matches_dense_algebra_in_few_products(rng, products, kernel, d, alph
 
 def test_cg_follows_flow_and_takes_tiny_problems(rng, products):
     x, y, times = rng.uniform(size=(800, 3)), rng.normal(size=800), [0.0, 500.0, np.inf]
-    ours, dense = (
+    ours, exact = (
         regression.gradient_flow(ReluNTK(), x, y, times, solver=s)(x + 0.1) for s in ("cg", "dense")
     )
-    assert_allclose(ours[:2], dense[:2], atol=1e-9)
-    assert_allclose(ours[2], dense[2], atol=1e-6)
+    assert_allclose(ours[:2], exact[:2], atol=1e-9)
+    assert_allclose(ours[2], exact[2], atol=1e-6)
     for n in (1, 2, 5):
         assert_allclose(regression.interpolate(ReluNTK(), x[:n], y[:n], solver="cg")(x[:n]), y[:n])
     assert not regression.interpolate(ReluNTK(), x, 0 * y, solver="cg")(x).any()
@@ -87,6 +89,14 @@ def test_auto_ranks_cg_first_for_large_problems(rng, n, filter, cheapest):
     assert min(costs, key=costs.get) == cheapest
 
 
+def test_lanczos_checks_its_last_whole_block_whatever_its_budget(rng):
+    problem = Problem.of(Gaussian(), rng.uniform(size=(400, 3)), rng.normal(size=400))
+    lanczos = _solvers._by_name()["lanczos"]
+    solved = [lanczos.solve(problem, [Ridge(100.0)], size) is not None for size in range(40, 120)]
+    assert solved == sorted(solved)
+    assert (solved[0], solved[-1]) == (False, True)
+
+
 def test_the_fused_product_equals_the_matrixs_over_ragged_blocks(rng, monkeypatch):
     monkeypatch.setattr(_products, "_TILE_ON_A_CPU", 8)
     monkeypatch.setattr(_products, "_BLOCK", 24)
@@ -94,6 +104,22 @@ def test_the_fused_product_equals_the_matrixs_over_ragged_blocks(rng, monkeypatc
     gram = Laplace()(x)
     assert_allclose(_products.fused_product(Laplace(), x, None, vectors), gram @ vectors)
     assert_allclose(_products.fused_product(Laplace(), x[:30], x, vectors), gram[:30] @ vectors)
+
+
+def test_a_large_matrix_is_factorised_in_panels_that_openblas_survives(rng, monkeypatch):
+    sizes, factorise = [], scipy.linalg.lapack.dpotrf
+    monkeypatch.setattr(dense, "_MOST_ROWS_AT_ONCE", 20)
+    monkeypatch.setattr(dense, "_PANEL", 8)
+    monkeypatch.setattr(
+        "scipy.linalg.lapack.dpotrf", lambda a, **how: sizes.append(len(a)) or factorise(a, **how)
+    )
+    for n in 24, 61:
+        gram = Laplace()(rng.normal(size=(n, 2)))
+        factor = dense._cholesky(np.triu(gram).T)
+        assert_allclose(np.tril(factor), np.linalg.cholesky(gram), atol=1e-13)
+        gram[-1, -1] = -1
+        assert dense._cholesky(np.triu(gram).T) is None
+    assert max(sizes) == 8
 
 
 def test_the_solvers_give_the_same_fit_as_they_run_on_an_accelerator(rng, monkeypatch):

@@ -50,6 +50,8 @@ def _iterate(problem: Problem, filters: Sequence[Filter], budget: int) -> Expans
     gram, y = _gram.Operator(problem.kernel, problem.x, scale), scale * problem.y
     stored = gram.stored is not None
     width = max(outputs, _WIDTH_IF_STORED if stored else _WIDTH_IF_RECOMPUTED)
+    if budget < n:  # a block cut short would have an incomplete residual
+        budget -= budget % width
     block = np.hstack([y, np.random.default_rng(0).standard_normal((n, width - outputs))])
     basis, projection = np.empty((n, budget), order="F"), np.zeros((budget, budget))
     size = checked_size = 0
@@ -62,8 +64,7 @@ def _iterate(problem: Problem, filters: Sequence[Filter], budget: int) -> Expans
             projection[:size, new] = known.T @ block
             block -= known @ projection[:size, new]
             bar.update()
-            cut_short = size < n and block.shape[1] < width  # its residual would be incomplete
-            if cut_short or (stored and size < min(1.1 * checked_size, budget)):
+            if stored and size < min(1.1 * checked_size, budget):
                 continue
             checked_size = size
             reduced = _filtered(problem.kernel, projection[:size, :size], known.T @ y, filters)
