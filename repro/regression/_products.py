@@ -20,7 +20,12 @@ from repro._core.types import Floats
 from repro.kernels import Kernel, _evaluated
 
 _BLOCK = 4_096  # rows; an accelerator takes a block as one tile
-_TILE_ON_A_CPU = 256
+_TILE_ON_A_CPU = 128
+# Each core works on tiles of its own, so XLA must not also share a tile among the cores.
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
 
 
 class _Block(NamedTuple):
@@ -29,7 +34,7 @@ class _Block(NamedTuple):
     used: Array  # the tiles after these are padding
 
 
-@partial(jax.jit, static_argnums=1, compiler_options={"xla_cpu_prefer_vector_width": 512})
+@partial(jax.jit, static_argnums=1, compiler_options=_CPU_OPTIONS)
 @jax.default_matmul_precision("highest")
 def _pair(
     kernel: Kernel,
@@ -98,10 +103,10 @@ def fused_product(kernel: Kernel, x1: Floats, x2: Floats | None, vectors: Floats
     with precision.float64():
         lanes = devices.in_use()
     is_cpu = lanes[0].platform == "cpu"
-    if is_cpu and len(lanes) == 1:  # a tile is too small for XLA to share among the cores
+    if is_cpu and len(lanes) == 1:
         lanes = lanes * len(cores.usable())
     tile = min(_TILE_ON_A_CPU if is_cpu else _BLOCK, kernel._most_rows(x1.shape[1:]))
-    cut = partial(_blocks, tile=tile, tiles=min(16, _BLOCK // tile))
+    cut = partial(_blocks, tile=tile, tiles=min(32, _BLOCK // tile))
     first = cut(x1, vectors if x2 is None else np.zeros((len(x1), vectors.shape[1])))
     second = None if x2 is None else cut(x2, vectors)
     every = product(range(len(first)), range(len(second or first)))
