@@ -85,8 +85,8 @@ def main(
     for row in tqdm(rows, "benchmarks", leave=False, disable=None):
         lines.append(f"| {' | '.join(_cells(row, limits, peers))} |")
         tqdm.write(lines[-1])
-    if out:
-        out.write_text("\n".join([*lines, ""]), encoding="utf-8")
+        if out:
+            out.write_text("\n".join([*lines, ""]), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -8,30 +8,17 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import scipy.linalg
 
 from benchmarks import accuracy, solvers
 from benchmarks.measure import Row, Work
 from repro import kernels, regression
-from repro.regression import _gram
 
 _RIDGE = 0.1
 
 
-def _interpolation(n: int) -> Work:
+def _interpolation(solver: str, n: int) -> Work:
     x, y, new = solvers._data(n, 3)
-    return lambda: regression.interpolate(kernels.ReluNTK(), x, y)(new)
-
-
-def _by_cholesky(n: int) -> Work:
-    (x, y, new), kernel = solvers._data(n, 3), kernels.ReluNTK()
-
-    def work() -> np.ndarray:
-        lower = _gram.upper_gram(kernel, x, np.ones(n)).T
-        factor = scipy.linalg.cho_factor(lower, lower=True, overwrite_a=True, check_finite=False)
-        return kernel(new, x) @ scipy.linalg.cho_solve(factor, y, check_finite=False)
-
-    return work
+    return lambda: regression.interpolate(kernels.ReluNTK(), x, y, solver=solver)(new)
 
 
 def _real_ridge(theirs: bool, name: str, n: int) -> Work:
@@ -63,13 +50,14 @@ def _real_ridge(theirs: bool, name: str, n: int) -> Work:
     return work
 
 
+_BY_CG = partial(_interpolation, "cg")
 # Some 30 products, each with half of the matrix.
 ROWS = {
     "cg": [
-        Row("NTK interpolation, d = 3", 20_000, _interpolation, 2e4**2 * (38 + 60), 30 * 4 * 2e4**2,
-            "SciPy's Cholesky", _by_cholesky, 5),
+        Row("NTK interpolation, d = 3", 20_000, _BY_CG, 2e4**2 * (38 + 60), 30 * 4 * 2e4**2,
+            "SciPy's Cholesky", partial(_interpolation, "dense"), 5),
     ],
-    "huge": [Row("NTK interpolation, d = 3", 100_000, _interpolation, 1e5**2 * 30 * 40)],
+    "huge": [Row("NTK interpolation, d = 3", 100_000, _BY_CG, 1e5**2 * 30 * 40)],
     "uci": [
         Row(f"Matérn ridge, {name}", n, partial(_real_ridge, False, name), n**2 * 30 * 30, 0,
             "GPyTorch", partial(_real_ridge, True, name), 3)

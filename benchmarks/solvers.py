@@ -91,6 +91,7 @@ def _their_laplace(n: int) -> Work:
 # An NTK entry takes about 70 operations beside its inner product; a symmetric half is enough.
 # The line solver takes about 400 per point and complex shift, and 25 per point for Laplace.
 # Lanczos on a stored matrix reads its half about 10 times, with 16 vectors.
+# CG makes that half about 9 times, for 24 vectors, and its preconditioner has 2,000 columns.
 ROWS = {
     "gram": [
         Row(f"NTK matrix {name}, d = {d}", 4_000, partial(_gram, False, d, sets),
@@ -114,6 +115,6 @@ ROWS = {
         Row("NTK flow, d = 1", 10**6, partial(flow, 1), 1e6 * 12 * 400),
     ],
     "large": [
-        Row("NTK flow, d = 3", 50_000, partial(flow, 3), 5e4**2 * 10 * (38 + 128)),
+        Row("NTK flow, d = 3", 50_000, partial(flow, 3), 5e4**2 * 9 * 86 + 15e4 * 2e3**2),
     ],
 }  # fmt: skip

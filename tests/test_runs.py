@@ -1,5 +1,6 @@
 import json
 import logging
+import shutil
 import signal
 import subprocess
 import sys
@@ -146,6 +147,28 @@ def test_the_slopes_interval_covers_the_truth_95_times_in_100(rng):
     x = np.geomspace(1, 100, 5)
     fits = np.array([runs.slope(x, x**-0.5 * rng.lognormal(0, 0.2, (8, 5))) for _ in range(400)])
     assert 0.92 < np.mean(np.abs(fits[:, 0] + 0.5) <= fits[:, 1]) < 0.98
+
+
+def test_figure_4_joins_parts_that_were_trained_elsewhere(write_cifar, tmp_path, monkeypatch):
+    trained = []
+
+    def train(config, cifar, p, folder):
+        trained.append(p)
+        return dict.fromkeys(["loss", "label_error", "test_error"], np.array([0.9, p, 0.0]))
+
+    monkeypatch.setattr("repro.data._cifar._RECORDS_PER_FILE", 20)
+    monkeypatch.setattr("repro.lai.fig4._train", train)
+    monkeypatch.setattr(store, "save_views", lambda *_: None)
+    settings = {"data": write_cifar(20)[0], "train_size": 40, "test_size": 20}
+    for machine, p in ("first", 0.6), ("second", 0):
+        runs.run("lai.fig4", "paper", tmp_path / machine, corruptions=(p,), **settings)
+        parts = tmp_path / machine / "lai/fig4.parts"
+        shutil.copytree(parts, tmp_path / "all/lai/fig4.parts", dirs_exist_ok=True)
+    whole = runs.run("lai.fig4", "paper", tmp_path / "all", data_note="a copy", **settings)
+    assert trained == [0.6, 0, 0.3]
+    assert [whole[f"test_error_{index}"][1] for index in range(3)] == [0, 0.3, 0.6]
+    runs.run("lai.fig4", "paper", tmp_path / "all", corruptions=(0.6,), seed=1, **settings)
+    assert trained[3:] == [0.6]
 
 
 def test_figure_4_resumes_after_kill_and_ends_where_an_unbroken_run_does(
