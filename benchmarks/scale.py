@@ -51,13 +51,13 @@ def _real_ridge(theirs: bool, name: str, n: int) -> Work:
 
 
 _BY_CG = partial(_interpolation, "cg")
-# Some 30 products, each with half of the matrix.
+# Some 15 to 30 products, each with half of the matrix.
 ROWS = {
     "cg": [
-        Row("NTK interpolation, d = 3", 20_000, _BY_CG, 2e4**2 * (38 + 60), 30 * 4 * 2e4**2,
+        Row("NTK interpolation, d = 3", 20_000, _BY_CG, 2e4**2 * (38 + 30), 15 * 4 * 2e4**2,
             "SciPy's Cholesky", partial(_interpolation, "dense"), 5),
     ],
-    "huge": [Row("NTK interpolation, d = 3", 100_000, _BY_CG, 1e5**2 * 30 * 40)],
+    "huge": [Row("NTK interpolation, d = 3", 100_000, _BY_CG, 1e5**2 * 25 * 40)],
     "uci": [
         Row(f"Matérn ridge, {name}", n, partial(_real_ridge, False, name), n**2 * 30 * 30, 0,
             "GPyTorch", partial(_real_ridge, True, name), 3)

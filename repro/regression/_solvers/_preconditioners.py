@@ -20,8 +20,8 @@ from repro.regression._problem import Problem
 
 Preconditioner = Callable[[np.ndarray], np.ndarray]
 
-_NEIGHBOURS = 30
-_ROWS_AT_ONCE = 512
+_NEIGHBOURS = 50  # 30 cost less to set up, but take half as many products again
+_ROWS_AT_ONCE = 256
 _LARGEST_FACTOR_BYTES = 1e9
 
 
@@ -30,7 +30,7 @@ def _nystrom(problem: Problem, rank: int) -> Floats:
     n = len(problem.x)
     rank = max(1, min(rank, n // 4, max(100, int(_LARGEST_FACTOR_BYTES / 8 / n))))
     memory.require(
-        f"A preconditioner for {n:,} points", n * (10 * rank + 1_000), "Use fewer points."
+        f"A preconditioner for {n:,} points", n * (10 * rank + 3_000), "Use fewer points."
     )
     landmarks = problem.x[np.random.default_rng(0).choice(n, rank, replace=False)]
     values, vectors = scipy.linalg.eigh(
@@ -106,7 +106,7 @@ def _vecchia(problem: Problem, factor: Floats, shift: float) -> scipy.sparse.csr
 def for_one_shift(problem: Problem, shift: float) -> Preconditioner:
     """(LLᵀ + (GᵀG)⁻¹)⁻¹, by Woodbury's identity."""
     # In few dimensions the neighbours do most of the work.
-    factor = _nystrom(problem, 100 if problem.x.shape[1] <= 3 else 1_000)
+    factor = _nystrom(problem, 200 if problem.x.shape[1] <= 3 else 1_000)
     sparse = _vecchia(problem, factor, shift)
     for start in range(0, factor.shape[1], 64):
         factor[:, start : start + 64] = sparse @ factor[:, start : start + 64]
