@@ -16,6 +16,7 @@ from repro.lai import _task, _wide
 from repro.runs import COLOURS, expect
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -52,10 +53,14 @@ _DISTANCES = {
         "Theorem 3.1",
     ),
 }
+_STRAIGHT = (
+    "On four points a narrow network ends on the straight lines between them, which the NTK's fit "
+    "is near too. So it is far from the NTK during training, but close at the end."
+)
 
 
 def _distances(config: Config, n: int, width: int, times: Floats) -> dict[str, Floats]:
-    """The sup over inputs of the three distances, each (draws, times)."""
+    """The sup over inputs of the three distances, each (draws, times); and the last fits."""
     import jax
 
     x, grid = np.linspace(0, 1, n), np.linspace(0, 1, 30 * (n - 1) + 1)[:, None]
@@ -70,7 +75,8 @@ def _distances(config: Config, n: int, width: int, times: Floats) -> dict[str, F
     def risk(functions: Floats) -> Floats:
         return np.asarray(np.trapezoid((functions - _task.target(grid[:, 0])) ** 2, grid[:, 0]))
 
-    rows, seeds = [], np.random.default_rng([config.seed, width]).integers(2**31, size=config.draws)
+    rows, ends = [], []
+    seeds = np.random.default_rng([config.seed, width]).integers(2**31, size=config.draws)
     for pair in np.array_split(seeds, -(-len(seeds) // 2)):  # a path of the widest takes 0.6 GB
         for history in _wide.train(width, x, y, times, pair.tolist(), probe=grid, keep_path=True):
             functions = history.probe[..., 0]
@@ -79,7 +85,10 @@ def _distances(config: Config, n: int, width: int, times: Floats) -> dict[str, F
                 np.abs(functions - flow).max(1),
                 np.abs(risk(functions) - risk(flow)),
             ])  # fmt: skip
-    return dict(zip(_DISTANCES, np.swapaxes(rows, 0, 1), strict=True))
+            ends.append(functions[-1])
+    straight = np.interp(grid[:, 0], x, y)
+    bends = {"bends": np.array(ends) - straight, "ntk_bend": flow[-1] - straight}
+    return dict(zip(_DISTANCES, np.swapaxes(rows, 0, 1), strict=True)) | bends
 
 
 def _suffixes(config: Config) -> dict[int, str]:
@@ -88,16 +97,20 @@ def _suffixes(config: Config) -> dict[int, str]:
 
 
 def compute(config: Config, parts: runs._Parts | None = None) -> runs.Result[Config]:
-    """For each distance and number of points, an array (draws, widths, times)."""
+    """For each distance and number of points, an array (draws, widths, times).
+
+    The bends (draws, widths, grid) are the last fits, less the straight lines between the points.
+    """
     times = np.r_[0, np.geomspace(config.max_time / 1e6, config.max_time, 49)]
     parts, suffixes = parts or runs._Parts(), _suffixes(config)
     cells = {
         (n, m): parts.get(config, f"{n}-{m}", partial(_distances, config, n, m, times))
         for n, m in progress.track(product(suffixes, config.widths), "networks")
     }
-    return runs.Result(config, {"times": times} | {
+    ntk_bend = cells[config.points, config.widths[0]]["ntk_bend"]
+    return runs.Result(config, {"times": times, "ntk_bend": ntk_bend} | {
         name + suffixes[n]: np.stack([cells[n, m][name] for m in config.widths], axis=1)
-        for name, n in product(_DISTANCES, suffixes)
+        for name, n in product([*_DISTANCES, "bends"], suffixes)
     })  # fmt: skip
 
 
@@ -108,6 +121,15 @@ def _by_points(result: runs.Result[Config], name: str) -> dict[int, Floats]:
 def _label(widths: ArrayLike, draws: Floats) -> str:
     slope, error = runs.slope(widths, draws)
     return "" if slope is None else f", slope ${slope:.2f} \\pm {error:.2f}$"
+
+
+def _plot_bends(axis: "Axes", result: runs.Result[Config]) -> None:
+    grid, bends = np.linspace(0, 1, len(result["ntk_bend"])), result["bends"].mean(0)
+    for bend, colour in zip(bends, runs.shades(len(bends)), strict=True):
+        axis.plot(grid, bend, color=colour)
+    axis.plot(grid, result["ntk_bend"], "--", color=COLOURS["black"], label="NTK")
+    axis.set(xlabel="$x$", ylabel=f"mean fit − straight lines, $n$ = {result.config.points}")
+    axis.legend(loc="lower left")
 
 
 @runs.styled
@@ -135,8 +157,11 @@ def plot(result: runs.Result[Config]) -> "Figure":
         top.set(xscale="log", yscale="log", xlabel="width $m$")
         top.set_ylim(bottom=top.get_ylim()[0] / 3)
         top.legend(loc="lower left", fontsize=7.5)
-    axes[1, 3].axis("off")
-    axes[1, 3].legend(*axes[1, 0].get_legend_handles_labels(), loc="center left")
+    if "bends" in result:
+        _plot_bends(axes[1, 3], result)
+    else:  # a result of release 0.1
+        axes[1, 3].axis("off")
+    axes[1, 1].legend(loc="lower right", fontsize=7.5)
     return figure
 
 
@@ -163,7 +188,7 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         found.append(runs.claim(
             "The distance at the end of training falls with the width", "Proposition 3.2",
             "slope for each n", slopes("function", lambda a: a[..., -1]), expect.below(-0.2),
-            enough=enough,
+            enough=enough, differs=_STRAIGHT,
         ))  # fmt: skip
     return found
 
