@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -193,6 +194,7 @@ def test_figure_4_resumes_after_kill_and_ends_where_an_unbroken_run_does(
     with pytest.raises(DataError):
         runs.load("lai.fig4", tmp_path / "out")
 
+    jax.clear_caches()  # another test may have left code compiled without optimisations
     saved, save = [], runs.Checkpoints.save
     monkeypatch.setattr(
         runs.Checkpoints, "save", lambda s, step, state: (saved.append(step), save(s, step, state))
