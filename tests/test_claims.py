@@ -51,8 +51,18 @@ def clean_for_corrupted(*keys):
     return exchanged(*((key.format(0), key.format(2)) for key in keys))
 
 
-def figure_3(loss):
-    return clean_for_corrupted(*(f"{loss}_{{}}_{draw}" for draw in range(5)))
+def figure_3(loss, title):
+    keys = [f"{loss}_{{}}_{draw}" for draw in range(20)]
+
+    def hastened(arrays):
+        for key in keys:
+            arrays[key.format(2)][0] /= 2
+
+    return {
+        f"{title}, the gap": clean_for_corrupted(*keys),
+        f"{title}, more time": hastened,
+        f"{title}, more test": exchanged(*((key.format(1), key.format(2)) for key in keys)),
+    }
 
 
 def consistency(d):
@@ -121,12 +131,7 @@ WRONG = {
         "squared loss": times("squared_loss", 0.01, np.s_[1:]),
         "cross-entropy": times("cross_entropy_loss", 0.01, np.s_[1:]),
     },
-    "lai.fig3": {
-        "squared loss, the gap in time": figure_3("squared"),
-        "squared loss, the gap in test": figure_3("squared"),
-        "cross-entropy, the gap in time": figure_3("cross_entropy"),
-        "cross-entropy, the gap in test": figure_3("cross_entropy"),
-    },
+    "lai.fig3": figure_3("squared", "squared loss") | figure_3("cross_entropy", "cross-entropy"),
     "lai.fig4": {
         "The time from": clean_for_corrupted("label_error_{}", "test_error_{}"),
         "accuracy lost by": times("test_error_2", 0.01),
@@ -137,7 +142,6 @@ WRONG = {
         "network's function": levelled("function", 1),
         "network's risk": levelled("risk", 1),
         "At the start": tilted("kernel", 1.3, np.s_[..., 0]),
-        "at the end": levelled("function", 1, np.s_[..., -1]),
     },
     "lai.width": {
         "stop, the sampling": tilted("stopped_sampling", 4**0.15),

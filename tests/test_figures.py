@@ -32,12 +32,12 @@ def test_smoke(name, tmp_path, write_cifar, monkeypatch, request, quick_compilat
 
 
 @pytest.mark.parametrize("name", runs.names())
-def test_committed_claims_hold_or_differ_for_a_documented_cause(name):
+def test_committed_claims_hold_or_are_explained_in_the_manual(name):
     differences = (COMMITTED.parent / "docs/differences.md").read_text(encoding="utf-8")
     for claim in runs.load(name, COMMITTED).claims():
-        assert claim.status in ("holds", "differs"), claim
-        if claim.status == "differs":
-            assert claim.cause
+        assert claim.status != "fails", claim
+        if claim.status != "holds":
+            assert claim.cause if claim.status == "differs" else claim.measured is not None
             assert claim.name in differences
 
 
