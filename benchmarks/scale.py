@@ -28,6 +28,7 @@ def _real_ridge(theirs: bool, name: str, n: int) -> Work:
         return lambda: regression.ridge(kernels.Matern(bandwidth), x, y, _RIDGE)(new)
     import gpytorch
     import torch
+    from linear_operator import to_linear_operator
 
     kernel, settings = gpytorch.kernels.MaternKernel(1.5).double(), gpytorch.settings
     kernel.lengthscale = bandwidth
@@ -44,7 +45,7 @@ def _real_ridge(theirs: bool, name: str, n: int) -> Work:
             settings.max_preconditioner_size(1_000),
             settings.max_cholesky_size(0),
         ):
-            solved = gpytorch.to_linear_operator(gram).add_jitter(_RIDGE).solve(y)
+            solved = to_linear_operator(gram).add_jitter(_RIDGE).solve(y)
         return (kernel(new, x).to_dense() @ solved).numpy()
 
     return work
