@@ -36,9 +36,14 @@ def test_committed_claims_hold_or_are_explained_in_the_manual(name):
     differences = (COMMITTED.parent / "docs/differences.md").read_text(encoding="utf-8")
     for claim in runs.load(name, COMMITTED).claims():
         assert claim.status != "fails", claim
-        if claim.status != "holds":
-            assert claim.cause if claim.status == "differs" else claim.measured is not None
+        if claim.status == "differs":
+            assert claim.cause
             assert claim.name in differences
+        if claim.status == "undecided":
+            assert claim.measured is not None
+            assert (
+                f"\n- {claim.name}.\n" in differences.partition("## Claims that are undecided")[2]
+            )
 
 
 def test_the_gallery_is_that_of_the_committed_results():
