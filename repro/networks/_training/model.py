@@ -155,9 +155,12 @@ class Model:
             return jnp.zeros((0, self.outputs))
         if len(x) <= (size if self.is_stepwise else 8 * size):
             return self._evaluate(variables, x)
-        block = partial(self._evaluate, variables, x)
+
+        def block(given: tuple[Variables, Array], rows: Array) -> tuple[tuple, Outputs]:
+            return given, self._evaluate(*given, rows)
+
         rows = jnp.minimum(jnp.arange(len(x) + -len(x) % size), len(x) - 1).reshape(-1, size)
-        return jax.lax.map(block, rows).reshape(-1, self.outputs)[: len(x)]
+        return stepwise.scan(block, (variables, x), rows)[1].reshape(-1, self.outputs)[: len(x)]
 
     def settled(self, variables: Variables, x: Array) -> Variables:
         """The variables, with each running average at its limit under repeated training on x."""

@@ -75,7 +75,7 @@ class SGD(Method):
         size, order = self.rows_per_step(n), self.shuffled(own, n)
         whole, update = n // size, partial(self._update, objective, own._replace(optimiser=None))
         batches = jnp.arange(whole), order[: whole * size].reshape(whole, size)
-        carry = jax.lax.scan(update, (state.variables, own.optimiser), batches)[0]
+        carry = stepwise.scan(update, (state.variables, own.optimiser), batches)[0]
         if n % size:
             carry = update(carry, (jnp.asarray(whole, int), order[whole * size :]))[0]
         gradients = state.gradients + -(-n // size)

@@ -7,6 +7,7 @@ has the devices of all processes to itself, and splits each batch among them.
 
 from collections.abc import Callable, Hashable
 from functools import wraps
+from operator import itemgetter
 from typing import ParamSpec, TypeVar
 
 import jax
@@ -16,6 +17,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from repro._core import devices
+from repro._core.pytree import is_traced
 from repro._core.types import PyTree
 
 P = ParamSpec("P")
@@ -41,6 +43,17 @@ def compiled(*static: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
 def call(function: Callable[..., T], setup: Hashable, *arguments: PyTree) -> T:
     with jax.disable_jit():
         return function(setup, *arguments)
+
+
+def scan(function: Callable[[T, PyTree], tuple[T, PyTree]], carry: T, items: PyTree) -> PyTree:
+    """`jax.lax.scan`, which as a Python loop would compile a slice of its own for every item."""
+    if not jax.config.jax_disable_jit or is_traced((carry, items)):  # type: ignore[attr-defined]
+        return jax.lax.scan(function, carry, items)
+    items, results = jax.device_get(items), []
+    for index in range(len(jax.tree.leaves(items)[0])):
+        carry, result = function(carry, jax.tree.map(itemgetter(index), items))
+        results.append(result)
+    return carry, jax.tree.map(lambda *parts: np.stack(parts), *jax.device_get(results))
 
 
 def _sharding(*axes: str) -> NamedSharding:
