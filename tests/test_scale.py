@@ -1,5 +1,6 @@
 """Conjugate gradients and the fused product, on one device, on several, and in two processes."""
 
+import pickle
 import socket
 import subprocess
 import sys
@@ -12,19 +13,19 @@ from numpy.testing import assert_allclose
 
 from repro import regression
 from repro._core import devices
-from repro.errors import AccuracyWarning
+from repro.errors import AccuracyWarning, TooLargeError
 from repro.kernels import Gaussian, Laplace, Matern, ReluNTK, SpikySmooth
-from repro.regression import _gram, _products, _solvers
+from repro.regression import _operator, _products, _solvers, _stored
 from repro.regression._filters import Flow, Ridge
 from repro.regression._problem import Problem
-from repro.regression._solvers import dense
+from repro.regression._solvers import _cholesky
 
 
 @pytest.fixture
 def products(monkeypatch):
-    made, multiply = [], _gram.Operator.__matmul__
+    made, multiply = [], _operator.Operator.__matmul__
     monkeypatch.setattr(
-        _gram.Operator, "__matmul__", lambda *both: made.append(1) or multiply(*both)
+        _operator.Operator, "__matmul__", lambda *both: made.append(1) or multiply(*both)
     )
     return made
 
@@ -35,6 +36,7 @@ def products(monkeypatch):
         (ReluNTK(), 3, 0.0),
         (Matern(0.3), 2, 0.0),
         (Matern(3.0), 20, 0.1),
+        (Laplace(3.0), 5, 0.0),
         (Gaussian(1.0), 3, 0.01),
         (SpikySmooth(Laplace(), Laplace(1e-4), 2.0), 3, 0.0),
     ],
@@ -102,36 +104,95 @@ def test_the_fused_product_equals_the_matrixs_over_ragged_blocks(rng, monkeypatc
     monkeypatch.setattr(_products, "_BLOCK", 24)
     x, vectors = rng.normal(size=(61, 2)), rng.normal(size=(61, 3))
     gram = Laplace()(x)
-    assert_allclose(_products.fused_product(Laplace(), x, None, vectors), gram @ vectors)
-    assert_allclose(_products.fused_product(Laplace(), x[:30], x, vectors), gram[:30] @ vectors)
+    assert_allclose(_products.FusedProduct(Laplace(), x)(vectors), gram @ vectors)
+    assert_allclose(_products.FusedProduct(Laplace(), x[:30], x)(vectors), gram[:30] @ vectors)
+
+
+@pytest.mark.parametrize("width", [1, 4, 10])
+def test_the_stored_product_equals_the_matrixs_on_one_core_and_on_several(rng, monkeypatch, width):
+    monkeypatch.setattr(_stored, "_TILE", 8)
+    monkeypatch.setattr("repro._core.cores.usable", lambda: [0, 1, 2])
+    for n in 1, 30, 101:
+        x, vectors = rng.normal(size=(n, 2)), rng.normal(size=(n, width))
+        assert_allclose(_stored.StoredProduct(Laplace(), x)(vectors), Laplace()(x) @ vectors)
 
 
 def test_a_large_matrix_is_factorised_in_panels_that_openblas_survives(rng, monkeypatch):
     sizes, factorise = [], scipy.linalg.lapack.dpotrf
-    monkeypatch.setattr(dense, "_MOST_ROWS_AT_ONCE", 20)
-    monkeypatch.setattr(dense, "_PANEL", 8)
+    monkeypatch.setattr(_cholesky, "_MOST_ROWS_AT_ONCE", 20)
+    monkeypatch.setattr(_cholesky, "_PANEL", 8)
     monkeypatch.setattr(
         "scipy.linalg.lapack.dpotrf", lambda a, **how: sizes.append(len(a)) or factorise(a, **how)
     )
     for n in 24, 61:
         gram = Laplace()(rng.normal(size=(n, 2)))
-        factor = dense._cholesky(np.triu(gram).T)
+        factor = np.triu(gram).T
+        assert _cholesky._factorise_in_place(factor)
         assert_allclose(np.tril(factor), np.linalg.cholesky(gram), atol=1e-13)
         gram[-1, -1] = -1
-        assert dense._cholesky(np.triu(gram).T) is None
+        assert not _cholesky._factorise_in_place(np.triu(gram).T)
     assert max(sizes) == 8
 
 
-def test_the_solvers_give_the_same_fit_as_they_run_on_an_accelerator(rng, monkeypatch):
-    x, y = rng.uniform(size=(100, 3)), rng.normal(size=100)
-    expected = regression.ridge(Laplace(), x, y, 0.5)(x)
+ON_DEVICES = """
+import pickle, jax, numpy as np
+jax.config.update("jax_disable_most_optimizations", True)
+jax.config.update("jax_num_cpu_devices", 3)
+from repro import kernels, regression
+from repro._core import devices
+from repro.regression import _operator, _products, _vectors
+from repro.regression._problem import Problem
+from repro.regression._solvers import _cholesky
+devices.float64_is_accelerated = lambda: True
+_products._TILE_ON_A_CPU, _products._BLOCK, _cholesky._TILE = 20, 40, 40
+x, y, weights = pickle.load(open("given", "rb"))
+kernel, found, seen = kernels.Laplace(), {}, []
+multiply = _operator.Operator.__matmul__
+def watched(array):
+    seen.append([len(shard.data) for shard in array.addressable_shards])
+    return array
+_operator.Operator.__matmul__ = lambda self, vectors: watched(multiply(self, watched(vectors)))
+_vectors._overwritten = lambda *given, write=_vectors._overwritten: watched(write(*given))
+for solver in "dense", "lanczos", "cg":
+    fits = [
+        regression.ridge(kernel, x, y, 0.5, solver=solver, weights=weights),
+        regression.gradient_flow(kernel, x, y, 300.0, solver=solver, weights=weights),
+    ]
+    found[solver] = [(fit.solver, fit(x)) for fit in fits]
+found["variance"] = regression._posterior_variance(fits[0], 0.5, x[:5])
+factor = _cholesky.factorised(Problem.of(kernel, x, y), 0.5)
+found["owners"] = [{tile.device.id for tile in column} for column in factor._columns]
+found["singular"] = _cholesky.factorised(Problem.of(kernels.Gaussian(1e3), x, y), 0.0).exists
+pickle.dump((found, seen), open("found", "wb"))
+"""
+
+
+def test_on_three_accelerators_the_solvers_share_the_work_and_match_dense_algebra(
+    rng, python, tmp_path
+):
+    x, y, weights = rng.uniform(size=(151, 3)), rng.normal(size=(151, 2)), rng.uniform(1, 3, 151)
+    (tmp_path / "given").write_bytes(pickle.dumps((x, y, weights)))
+    done = python("-W", "error", "-c", ON_DEVICES, env={"JAX_PLATFORMS": "cpu"})
+    assert done.returncode == 0, done.stderr
+    found, shards = pickle.loads((tmp_path / "found").read_bytes())
+    gram = Laplace()(x)
+    smoother = gram @ np.linalg.inv(gram + np.diag(0.5 / weights))
+    flow = y - scipy.linalg.expm(-300 / weights.sum() * gram * weights) @ y
+    for solver in "dense", "lanczos", "cg":
+        for (name, values), expected in zip(found[solver], (smoother @ y, flow), strict=True):
+            assert name == solver
+            assert_allclose(values, expected, atol=1e-7)
+    assert_allclose(found["variance"], np.diag(gram - smoother @ gram)[:5])
+    assert np.unique(shards, axis=0).tolist() == [[51, 51, 51]]
+    assert (found["owners"], found["singular"]) == ([{0}, {1}, {2}, {0}], False)
+
+
+@pytest.mark.parametrize(("solver", "alpha"), [("dense", 1), ("dense", [1, 2]), ("lanczos", 1)])
+def test_work_too_large_for_an_accelerator_is_refused(rng, monkeypatch, solver, alpha):
     monkeypatch.setattr(devices, "float64_is_accelerated", lambda: True)
-    for solver, alpha in ("dense", 0.5), ("dense", [0.5, 1.0]), ("lanczos", 0.5), ("cg", 0.5):
-        assert_allclose(
-            regression.ridge(Laplace(), x, y, alpha, solver=solver)(x).ravel()[:100],
-            expected,
-            atol=1e-7,
-        )
+    monkeypatch.setattr(devices, "_free_bytes", lambda device: 1e4)
+    with pytest.raises(TooLargeError, match="accelerator's memory"):
+        regression.ridge(Laplace(), rng.normal(size=(99, 2)), np.ones(99), alpha, solver=solver)
 
 
 def test_the_default_device_counts_and_one_may_hide_its_memory(monkeypatch):
@@ -162,7 +223,7 @@ calls, pair = [], _products._pair
 _products._pair = lambda *given: calls.append(given[2].x.device.id) or pair(*given)
 rng = np.random.default_rng(0)
 x, y = rng.normal(size=(64, 4, 4, 1)), rng.normal(size=(64, 1))
-product = _products.fused_product(kernels.Laplace(), x[:, 0, :, 0], None, y)
+product = _products.FusedProduct(kernels.Laplace(), x[:, 0, :, 0])(y)
 network = nn.Sequential([nn.Conv(2, (3, 3)), lambda h: h.reshape(len(h), -1), nn.Dense(1)])
 history = networks.train_sgd(network, x, y, [2], 0.01, batch_size=16)
 np.savez(f"{count}-{rank}", product=product, loss=history.loss, f=history(x), calls=calls)

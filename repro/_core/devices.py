@@ -4,6 +4,7 @@ A run's inputs, seeds included, are fixed before the work is cut, so the cut cha
 beyond rounding.
 """
 
+import math
 import os
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -28,8 +29,35 @@ def in_use(*, everywhere: bool = False) -> list[jax.Device]:
     return jax.devices(chosen) if everywhere else jax.local_devices(backend=chosen)
 
 
+def is_gpu() -> bool:
+    return in_use()[0].platform == "gpu"
+
+
 def float64_is_accelerated() -> bool:
     return in_use()[0].platform not in ("cpu", "tpu")
+
+
+def _free_bytes(device: jax.Device) -> float:
+    usage = device.memory_stats() or {}
+    return usage["bytes_limit"] - usage["bytes_in_use"] if "bytes_limit" in usage else math.inf
+
+
+def room(*, shared: bool = True) -> float:
+    """The bytes that are free for float64 work, which the devices share equally or one has."""
+    if not float64_is_accelerated():
+        return memory.available_bytes()
+    used = in_use() if shared else in_use()[:1]
+    return len(used) * min(map(_free_bytes, used))
+
+
+def require_room(what: str, size: float, remedy: str, *, shared: bool = True) -> None:
+    if not float64_is_accelerated():
+        memory.require(what, size, remedy)
+    elif size > (free := room(shared=shared)):
+        raise TooLargeError(
+            f"{what} needs {size / 1e9:,.1f} GB of the accelerator's memory, and {free / 1e9:,.1f} "
+            f"GB are free. {remedy}"
+        )
 
 
 def require_requested() -> None:
@@ -45,7 +73,7 @@ def require_requested() -> None:
         ) from None
 
 
-def summed_over_processes(array: np.ndarray) -> np.ndarray:
+def summed_over_processes(array: PyTree) -> PyTree:
     if jax.process_count() == 1:
         return array
     from jax.experimental.multihost_utils import process_allgather
@@ -89,9 +117,8 @@ def _plan(count: int, bytes_per_run: float) -> tuple[int, int]:
         # A core is fastest while one run stays in its cache, so each core takes one at a time.
         room = min(len(cores.usable()), int(memory.available_bytes() / bytes_per_run))
         return len(devices), max(1, min(room, count) // len(devices))
-    if not (usage := devices[0].memory_stats()) or "bytes_limit" not in usage:
+    if (free := _free_bytes(devices[0])) == math.inf:
         return len(devices), 1  # it does not say how much it holds, so each takes one run
-    free = usage["bytes_limit"] - usage["bytes_in_use"]
     if bytes_per_run > free:
         raise TooLargeError(
             f"This training needs {bytes_per_run / 1e9:.1f} GB, and {devices[0]} has "

@@ -5,21 +5,20 @@ Gram matrix be formed without the matrix.
 """
 
 from collections.abc import Iterator
-from functools import partial
 
 import jax
 import numpy as np
 from jaxtyping import Array
 
-from repro._core import devices, memory, precision, progress
+from repro._core import precision, progress
 from repro._core.types import Floats
 from repro.errors import InputError
 from repro.kernels import Kernel, _evaluated
-from repro.regression._products import fused_product
+from repro.regression._products import FusedProduct
+from repro.regression._vectors import Vectors, namespace
 
 _TILE = 512
 _FUSED_FROM = 2**25  # entries; below that, compiling a fused product takes longer than it saves
-_LARGEST_STORED_BYTES = 2e9
 
 
 @jax.jit
@@ -79,8 +78,8 @@ def require_definite(kernel: Kernel, eigenvalues: Floats) -> None:
         )
 
 
-def require_finite(values: Floats) -> Floats:
-    if not np.isfinite(values).all():
+def require_finite(values: Vectors) -> Vectors:
+    if not namespace(values).isfinite(values).all():
         raise InputError("The kernel overflows or gives NaN on these points. Rescale the data.")
     return values
 
@@ -109,32 +108,8 @@ def _gram_diagonal(kernel: Kernel, x: Floats) -> Floats:
 def _gram_product(kernel: Kernel, x1: Floats, x2: Floats, vectors: Floats) -> Floats:
     """K(x1, x2) @ vectors."""
     if len(x1) * len(x2) >= _FUSED_FROM:
-        return require_finite(fused_product(kernel, x1, None if x1 is x2 else x2, vectors))
+        return require_finite(FusedProduct(kernel, x1, None if x1 is x2 else x2)(vectors))
     total = np.zeros((len(x1), vectors.shape[1]))
     for rows, columns, tile in _blocks(kernel, x1, x2):
         total[rows] += tile @ vectors[columns]
     return require_finite(total)
-
-
-def is_stored(n: int) -> bool:
-    """Whether to keep the upper half of a matrix. An accelerator makes it anew in less time."""
-    is_alone = jax.process_count() == 1 and len(devices.in_use()) == 1
-    has_room = 4 * n**2 <= min(_LARGEST_STORED_BYTES, memory.available_bytes() / 2)
-    return has_room and is_alone and not devices.float64_is_accelerated()
-
-
-class Operator:
-    """W^½ K W^½ to multiply by, for the weights W. It is stored, or computed for each product."""
-
-    def __init__(self, kernel: Kernel, x: Floats, root_counts: Floats) -> None:
-        self._multiply, self._scale = partial(fused_product, kernel, x, None), root_counts
-        self.largest_entry = float(_gram_diagonal(kernel, x).max())
-        self.stored = list(_blocks(kernel, x, None)) if is_stored(len(x)) else None
-
-    def __matmul__(self, vectors: Floats) -> Floats:
-        vectors, total = self._scale * vectors, np.zeros(vectors.shape)
-        for rows, columns, tile in self.stored or []:
-            total[rows] += tile @ vectors[columns]
-            if rows != columns:
-                total[columns] += tile.T @ vectors[rows]
-        return self._scale * require_finite(total if self.stored else self._multiply(vectors))

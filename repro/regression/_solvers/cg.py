@@ -8,16 +8,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from repro._core import devices, progress
+from repro._core import devices, precision, progress
 from repro._core.types import Floats
 from repro._core.warn import warn
 from repro.errors import AccuracyWarning
 from repro.regression import _accuracy, _gram
 from repro.regression._filters import Filter
 from repro.regression._fit import Expansion
+from repro.regression._operator import Operator, is_stored
 from repro.regression._problem import Problem
 from repro.regression._solvers import _preconditioners
 from repro.regression._solvers._interface import Solver
+from repro.regression._vectors import Vectors, everywhere, namespace, placed, real_map
 
 # On ‖residual‖/‖y‖. Flow's solutions are summed with weights that cancel, and need more digits.
 _TOLERANCE, _TOLERANCE_OF_FLOW = 1e-8, 1e-10
@@ -26,8 +28,13 @@ _MOST_ROWS_ON_A_CPU = 300_000  # more would take days, so they must be asked for
 _PATIENCE = 100  # products without halving the residual, after which it will not converge
 
 
+def _summed(rows: Vectors) -> Vectors:
+    return rows.sum(0, keepdims=True)
+
+
+@precision.float64()
 def _iterate(
-    problem: Problem, gram: _gram.Operator, filter: Filter, most: int
+    problem: Problem, gram: Operator, filter: Filter, most: int
 ) -> tuple[Floats, float, bool]:
     """The coefficients, their relative residual, and whether that is within the tolerance."""
     (poles, weights), (n, outputs) = filter.poles(), problem.y.shape
@@ -35,48 +42,41 @@ def _iterate(
     if filter.shift is None:
         precondition = _preconditioners.for_complex_shifts(problem, shifts)
     else:
-        precondition = _preconditioners.for_one_shift(problem, filter.shift)
-    residual = np.tile(problem.root_counts * problem.y, len(poles)).astype(shifts.dtype)
-    units = np.abs(residual).max(0) + np.finfo(float).tiny
-    residual /= units
-    sizes = np.maximum(np.linalg.norm(residual, axis=0), 1)
-    solution, direction, inner = 0 * residual, 0 * residual, np.ones_like(shifts)
-    best, least = solution, [1.0]
+        precondition = _preconditioners.for_one_shift(problem, filter.shift, gram.largest_entry)
+    targets = np.tile(problem.root_counts * problem.y, len(poles)).astype(shifts.dtype)
+    units = np.abs(targets).max(0) + np.finfo(float).tiny
+    lengths = np.linalg.norm(targets / units, axis=0, keepdims=True)
+    residual, shifts = placed(targets / units), everywhere(shifts[None])
+    xp, sizes = namespace(residual), everywhere(lengths.clip(1))
+    solution, direction, inner = 0 * residual, 0 * residual, xp.ones_like(shifts)
+    best, least, errors = solution, [1.0], everywhere(lengths) / sizes
     with progress.bar("conjugate gradients", None, unit="product") as bar:
-        while (active := np.linalg.norm(residual, axis=0) > tolerance * sizes).any():
+        while (active := errors > tolerance).any():
             if len(least) > most or (len(least) > _PATIENCE and 2 * least[-1] > least[-_PATIENCE]):
                 break
             smoothed = precondition(residual)
-            before, inner = inner, np.where(active, (residual * smoothed).sum(0), 1)
+            before, inner = inner, xp.where(active, _summed(residual * smoothed), 1)
             direction = active * (smoothed + inner / before * direction)
-            image = np.zeros_like(direction)
-            image[:, active] = _preconditioners.real_map(gram.__matmul__, direction[:, active])
+            image = real_map(gram.__matmul__, direction)
             _require_definite(problem, gram, direction, image)
             image += shifts * direction
-            length = inner / np.where(active, (direction * image).sum(0), 1)
+            length = inner / xp.where(active, _summed(direction * image), 1)
             solution, residual = solution + length * direction, residual - length * image
-            error = float((np.linalg.norm(residual, axis=0) / sizes).max())
+            errors = xp.linalg.norm(residual, axis=0, keepdims=True) / sizes
+            error = float(errors.max())
             best = solution if error < least[-1] else best
             least.append(min(least[-1], error))
             bar.set_postfix_str(f"residual {error:.1e}", refresh=False)
             bar.update()
-    summed = np.einsum("npk,p->nk", (units * best).reshape(n, -1, outputs), weights).real
-    return (
-        problem.root_counts * summed,
-        least[-1],
-        not active.any() and bool(np.isfinite(residual).all()),
-    )
+    solutions = (units * np.asarray(best)[:n]).reshape(n, -1, outputs)
+    summed = np.einsum("npk,p->nk", solutions, weights).real
+    return problem.root_counts * summed, least[-1], bool((errors <= tolerance).all())
 
 
-def _require_definite(
-    problem: Problem, gram: _gram.Operator, direction: np.ndarray, image: np.ndarray
-) -> None:
-    curvatures = (direction.conj() * image).real.sum(0) / (np.abs(direction) ** 2).sum(0).clip(
-        1e-300
-    )
-    _gram.require_definite(
-        problem.kernel, np.array([curvatures.min(), problem.rows * gram.largest_entry])
-    )
+def _require_definite(problem: Problem, gram: Operator, direction: Vectors, image: Vectors) -> None:
+    squares = (abs(direction) ** 2).sum(0).clip(1e-300)
+    least = float(((direction.conj() * image).real.sum(0) / squares).min())
+    _gram.require_definite(problem.kernel, np.array([least, problem.rows * gram.largest_entry]))
 
 
 class ConjugateGradients(Solver):
@@ -89,12 +89,12 @@ class ConjugateGradients(Solver):
             if filter.shift is not None:  # the products, and the preconditioner
                 return 60 * (1 + outputs / 16) + 1e6 / n
             # Lanczos serves flow better on a stored matrix, and where it goes far toward the data.
-            return math.inf if _gram.is_stored(n) or filter.strength > 30 else 150 * outputs
+            return math.inf if is_stored(n) or filter.strength > 30 else 150 * outputs
 
         return sum(map(of, filters))
 
     def solve(self, problem: Problem, filters: Sequence[Filter], budget: float) -> Expansion | None:
-        gram = _gram.Operator(problem.kernel, problem.x, problem.root_counts)
+        gram = Operator(problem.kernel, problem.x, problem.root_counts)
         coefficients = np.zeros((len(problem.x), len(filters), problem.y.shape[1]))
         for index, filter in enumerate(filters):
             if filter.strength < 1e-100:  # the fit is 0 to all purposes, and the shifts overflow

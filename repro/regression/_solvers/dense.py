@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 
-from repro._core import devices, memory, precision, progress
+from repro._core import devices, memory, precision
 from repro._core.types import Floats
 from repro._core.warn import warn
 from repro.errors import AccuracyWarning
@@ -23,11 +24,8 @@ from repro.regression._accuracy import (
 from repro.regression._filters import Filter
 from repro.regression._fit import Expansion
 from repro.regression._problem import Problem
+from repro.regression._solvers import _cholesky
 from repro.regression._solvers._interface import Solver
-
-# On several threads, OpenBLAS's Cholesky factorisation crashes from about 16,000 rows on (its issue
-# 1413). So a larger matrix is factorised a panel of columns at a time.
-_MOST_ROWS_AT_ONCE, _PANEL = 8_192, 1_024
 
 
 def _only_shift(filters: Sequence[Filter]) -> float | None:
@@ -35,60 +33,36 @@ def _only_shift(filters: Sequence[Filter]) -> float | None:
     return filters[0].shift if len(filters) == 1 else None
 
 
-def _matrix(problem: Problem, copies: float) -> tuple[Floats, float]:
-    """The weighted Gram matrix as LAPACK takes it in place (lower, by columns), and max K(x,x)."""
-    n = len(problem.x)
-    memory.require(
-        f"A dense solve on {n:,} points",
-        copies * 8 * n**2,
-        'Use solver="cg" for one ridge or for interpolation, or fewer points.',
-    )
-    matrix = _gram.upper_gram(problem.kernel, problem.x, problem.counts).T
-    return matrix, float((matrix.diagonal() / problem.counts).max())
+def _bytes_of_spectrum(n: int) -> float:
+    return (5 if devices.float64_is_accelerated() else 3) * 8 * n**2
 
 
-def _eigh(lower: Floats) -> tuple[Floats, Floats]:
+def _eigh(problem: Problem) -> tuple[Floats, Floats, float]:
+    """The eigenvalues and eigenvectors of the weighted Gram matrix, and max K(x, x)."""
+    kernel, x, n = problem.kernel, problem.x, len(problem.x)
+    what = f"A dense solve on {n:,} points"
+    devices.require_room(what, _bytes_of_spectrum(n), _cholesky.REMEDY, shared=False)
     if not devices.float64_is_accelerated():  # on a CPU, SciPy works in place and is no slower
-        return scipy.linalg.eigh(lower, overwrite_a=True, check_finite=False, driver="evd")
-    with precision.float64():
-        values, vectors = jnp.linalg.eigh(lower, "L", symmetrize_input=False)
-        return np.asarray(values), np.asarray(vectors)
-
-
-def _cholesky_on_host(lower: Floats) -> Floats | None:
-    """The factor, in place, or None if the matrix is not positive definite."""
-    if len(lower) <= _MOST_ROWS_AT_ONCE:
-        factor, failed_at = scipy.linalg.lapack.dpotrf(
-            lower, lower=True, clean=False, overwrite_a=True
+        lower = _gram.require_finite(_gram.upper_gram(kernel, x, problem.counts).T)
+        largest_entry = float((lower.diagonal() / problem.counts).max())
+        values, vectors = scipy.linalg.eigh(
+            lower, overwrite_a=True, check_finite=False, driver="evd"
         )
-        return None if failed_at else factor
-    for start in progress.track(range(0, len(lower), _PANEL), "factorising"):
-        end = start + _PANEL
-        columns, corner = lower[start:, start:end], lower[start:end, start:end]
-        columns -= (lower[start:end, :start] @ lower[start:, :start].T).T
-        corner[:], failed_at = scipy.linalg.lapack.dpotrf(corner, lower=True)
-        if failed_at:
-            return None
-        lower[end:, start:end] = scipy.linalg.blas.dtrsm(
-            1.0, corner, lower[end:, start:end], side=1, lower=True, trans_a=True
-        )
-    return lower
-
-
-def _cholesky(lower: Floats) -> Floats | None:
-    if not devices.float64_is_accelerated():
-        return _cholesky_on_host(lower)
-    with precision.float64():
-        factor = np.asarray(jnp.linalg.cholesky(lower, symmetrize_input=False))
-    return factor if np.isfinite(factor.diagonal()).all() else None
+        return values, vectors, largest_entry
+    memory.require(what, 2 * 8 * n**2, _cholesky.REMEDY)  # the eigenvectors come to the host
+    largest_entry = float(_gram._gram_diagonal(kernel, x).max())
+    with precision.float64():  # XLA cannot share an eigendecomposition among devices
+        scale = jnp.asarray(problem.root_counts)
+        matrix = _gram.require_finite(scale * kernel(jnp.asarray(x)) * scale.T)
+        values, vectors = jax.device_get(jnp.linalg.eigh(matrix))
+    return values, vectors, largest_entry
 
 
 class Spectrum:
     """The eigendecomposition of a problem, from which any filter costs O(n²)."""
 
     def __init__(self, problem: Problem) -> None:
-        matrix, self._largest_entry = _matrix(problem, copies=3)
-        values, self.vectors = _eigh(_gram.require_finite(matrix))
+        values, self.vectors, self._largest_entry = _eigh(problem)
         _gram.require_definite(problem.kernel, values)
         self.values, self.problem = np.maximum(values, 0), problem
         self.loadings = self.vectors.T @ (problem.root_counts * problem.y)
@@ -124,29 +98,20 @@ def _eigenvalues_and_powers(kernel: Kernel, x: Floats, y: Floats) -> tuple[Float
     return spectrum.values[::-1] / len(x), (spectrum.loadings**2).sum(1)[::-1] / len(x)
 
 
-def factorised(problem: Problem, shift: float) -> tuple[Floats | None, float]:
-    """The lower Cholesky factor of the weighted K + shift, if it has one; and max K(x,x)."""
-    matrix, largest_entry = _matrix(problem, copies=1.1)
-    matrix[np.diag_indices_from(matrix)] += shift
-    return _cholesky(matrix), largest_entry
-
-
 def _by_cholesky(problem: Problem, shift: float) -> Expansion | None:
-    factor, largest_entry = factorised(problem, shift)
-    if factor is None:
+    factor = _cholesky.factorised(problem, shift)
+    if not factor.exists:
         return None
-    solved = scipy.linalg.cho_solve(
-        (factor, True), problem.root_counts * problem.y, check_finite=False
-    )
-    coefficients = (problem.root_counts * solved)[:, None]
-    is_accurate = rounding_error(problem, largest_entry, coefficients) <= TOLERATED_ERROR
+    coefficients = (problem.root_counts * factor.solve(problem.root_counts * problem.y))[:, None]
+    is_accurate = rounding_error(problem, factor.largest_entry, coefficients) <= TOLERATED_ERROR
     return Expansion(problem, coefficients) if is_accurate else None
 
 
 class Dense(Solver):
     def cost(self, problem: Problem, filters: Sequence[Filter]) -> float:
         n, is_path = len(problem.x), _only_shift(filters) is None
-        if n > 1_000 and (3 if is_path else 1.1) * 8 * n**2 > memory.available_bytes():
+        needed = _bytes_of_spectrum(n) if is_path else _cholesky.needed_bytes(n)
+        if n > 1_000 and needed > devices.room(shared=not is_path):
             return math.inf
         return 1 + n // (4 if is_path else 32)
 

@@ -9,14 +9,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from repro._core import memory, progress
+from repro._core import devices, precision, progress
 from repro._core.types import Floats
 from repro.kernels import Kernel
 from repro.regression import _accuracy, _gram
 from repro.regression._filters import Filter
 from repro.regression._fit import Expansion
+from repro.regression._operator import Operator
 from repro.regression._problem import Problem
 from repro.regression._solvers._interface import Solver
+from repro.regression._vectors import Columns, Vectors, everywhere, namespace, placed
 
 _TOLERANCE = 1e-9  # on predictions, relative to max |y|
 _LARGEST_BASIS = 3_000
@@ -25,10 +27,10 @@ _USUAL_BASIS = 250
 _WIDTH_IF_STORED, _WIDTH_IF_RECOMPUTED = 2, 64
 
 
-def _orthonormal(block: Floats, basis: Floats) -> Floats:
+def _orthonormal(block: Vectors, basis: Vectors) -> Vectors:
     """Orthonormal columns that extend `basis`. Twice is enough, even where `block` lacks rank."""
     for _ in range(2):
-        block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
+        block = placed(namespace(block).linalg.qr(block - basis @ (block.T @ basis).T)[0])
     return block
 
 
@@ -40,40 +42,45 @@ def _filtered(kernel: Kernel, projection: Floats, y: Floats, filters: Sequence[F
     return np.tensordot(vectors, gains[:, :, None] * (vectors.T @ y)[:, None], 1)
 
 
+@precision.float64()
 def _iterate(problem: Problem, filters: Sequence[Filter], budget: int) -> Expansion | None:
     """The fit, or None if a basis of `budget` vectors does not reach the tolerance."""
     (n, outputs), scale = problem.y.shape, problem.root_counts
     strengths = np.array([filter.strength for filter in filters])
     if np.isinf(strengths).any() or outputs > budget:
         return None
-    memory.require(f"A Krylov basis for {n:,} points", 8 * n * budget, "Use fewer points.")
-    gram, y = _gram.Operator(problem.kernel, problem.x, scale), scale * problem.y
-    stored = gram.stored is not None
-    width = max(outputs, _WIDTH_IF_STORED if stored else _WIDTH_IF_RECOMPUTED)
+    devices.require_room(f"A Krylov basis for {n:,} points", 8 * n * budget, "Use fewer points.")
+    gram, y = Operator(problem.kernel, problem.x, scale), placed(scale * problem.y)
+    width = max(outputs, _WIDTH_IF_STORED if gram.is_stored else _WIDTH_IF_RECOMPUTED)
     if budget < n:  # a block cut short would have an incomplete residual
         budget -= budget % width
-    block = np.hstack([y, np.random.default_rng(0).standard_normal((n, width - outputs))])
-    basis, projection = np.empty((n, budget), order="F"), np.zeros((budget, budget))
+    xp, extra = namespace(y), np.random.default_rng(0).standard_normal((n, width - outputs))
+    block = placed(np.hstack([scale * problem.y, extra]))
+    basis, projection = Columns(y, budget), np.zeros((budget, budget))
     size = checked_size = 0
     with progress.bar("Lanczos", None, unit="pass") as bar:
         while size < budget:
-            new = slice(size, min(size + width, budget))
-            basis[:, new] = _orthonormal(block[:, : budget - size], basis[:, :size])
-            size, block = new.stop, gram @ basis[:, new]
-            known = basis[:, :size]
-            projection[:size, new] = known.T @ block
-            block -= known @ projection[:size, new]
+            block = _orthonormal(block[:, : min(width, budget - size)], basis.matrix)
+            basis.append(block)
+            new, size, known = slice(size, basis.count), basis.count, basis.matrix
+            block = gram @ block
+            overlaps = (block.T @ known).T
+            block -= known @ overlaps
+            projection[:size, new] = np.asarray(overlaps)[:size]
             bar.update()
-            if stored and size < min(1.1 * checked_size, budget):
+            if gram.is_stored and size < min(1.1 * checked_size, budget):
                 continue
             checked_size = size
-            reduced = _filtered(problem.kernel, projection[:size, :size], known.T @ y, filters)
-            residual = np.tensordot(np.linalg.qr(block, "r"), reduced[new], 1)
+            loadings = np.asarray(y.T @ known).T[:size]
+            reduced = _filtered(problem.kernel, projection[:size, :size], loadings, filters)
+            residual = np.tensordot(np.asarray(xp.linalg.qr(block, "r")), reduced[new], 1)
             # A residual r costs at most ‖r‖·√strength in the RKHS norm, which bounds predictions.
             reach = np.sqrt(strengths * gram.largest_entry)[:, None]
             bound = reach * np.linalg.norm(residual, axis=0)
             if size == n or (bound <= _TOLERANCE * np.abs(problem.y).max(0)).all():
-                coefficients = scale[:, None] * np.tensordot(known, reduced, 1)
+                padded = np.pad(reduced, ((0, known.shape[1] - size), (0, 0), (0, 0)))
+                combined = xp.tensordot(known, everywhere(padded), 1)
+                coefficients = scale[:, None] * np.asarray(combined)[:n]
                 error = _accuracy.rounding_error(problem, gram.largest_entry, coefficients)
                 if error > _TOLERANCE and size == n:
                     return None  # the dense solver knows which directions to drop
