@@ -69,19 +69,27 @@ def _distances(signs: tuple[int, ...], x1: Points, x2: Points) -> list[Gram]:
     # In many dimensions a matrix product is far faster, but cancels for close pairs. Usually a
     # point is close to one other at most, itself, and that one pair can be redone exactly.
     products = _inner(x1, x2)
-    sizes = (x1**2).sum(1)[:, None] + (x2**2).sum(1)[None, :]
+    # Without the barrier, XLA sums the squares in a pass over the whole matrix.
+    squares1, squares2 = jax.lax.optimization_barrier(((x1**2).sum(1), (x2**2).sum(1)))
+    sizes = squares1[:, None] + squares2[None, :]
     close = 2 * (products if signs == (1,) else jnp.abs(products)) >= 0.99 * sizes
-    # Counting and finding them is a matrix product too, which a CPU does faster than a reduction.
-    tally = np.stack([np.ones(len(x2)), np.arange(len(x2))], axis=1).astype(np.float32)
-    counts, partner = jnp.matmul(close.astype(tally.dtype), tally, precision="highest").T
-    partners = x2[partner.astype(jnp.int32)]
 
-    def mended() -> list[Gram]:
-        redone = [((x1 - sign * partners) ** 2).sum(1)[:, None] for sign in signs]
-        rough = [sizes - 2 * sign * products for sign in signs]
-        return [jnp.where(close, *both) for both in zip(redone, rough, strict=True)]
+    def rough() -> list[Gram]:  # with `sizes` from outside, XLA would store them
+        return [squares1[:, None] + squares2[None, :] - 2 * sign * products for sign in signs]
 
-    return jax.lax.cond(counts.max() > 1, exact, mended)
+    def careful() -> list[Gram]:
+        # To count and find them is a matrix product too, which a CPU does faster than a reduction.
+        tally = np.stack([np.ones(len(x2)), np.arange(len(x2))], axis=1).astype(np.float32)
+        counts, partner = jnp.matmul(close.astype(tally.dtype), tally, precision="highest").T
+        partners = x2[partner.astype(jnp.int32)]
+
+        def mended() -> list[Gram]:
+            redone = [((x1 - sign * partners) ** 2).sum(1)[:, None] for sign in signs]
+            return [jnp.where(close, *both) for both in zip(redone, rough(), strict=True)]
+
+        return jax.lax.cond(counts.max() > 1, exact, mended)
+
+    return jax.lax.cond(close.any(), careful, rough)
 
 
 @_distances.defjvp
