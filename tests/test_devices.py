@@ -10,9 +10,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from repro import activations, kernels, networks
-from repro._core import precision
+from repro._core import devices, precision
 from repro.networks._training import loop
 from repro.networks._training.flow import Flow
+from repro.networks._training.integrator import first_point
 from repro.networks._training.model import Model
 from repro.networks._training.sgd import SGD
 from repro.networks._training.task import Task
@@ -42,8 +43,8 @@ pickle.dump((jax.device_count(), found), open(sys.argv[2], "wb"))
 def test_four_devices_give_the_results_of_one(python, write_cifar, tmp_path):
     folder, outcomes = write_cifar(20)[0], []
     for count in (1, 4):
-        devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(count)}
-        done = python("-c", WORK, folder, count, env=devices)
+        setting = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(count)}
+        done = python("-c", WORK, folder, count, env=setting)
         assert done.returncode == 0, done.stderr
         outcomes.append(pickle.loads((tmp_path / str(count)).read_bytes()))
     (one, alone), (four, sharded) = outcomes
@@ -77,6 +78,27 @@ def test_training_lowers_for_cuda_and_tpu_without_float64_or_callbacks(x64, name
             assert "f64>" not in text  # complex128 is complex<f64>
             assert not re.search(r"@\w*callback|stablehlo\.(send|outfeed)", text)
             assert "HIGHEST" in text
+
+
+def test_rkc_takes_the_same_steps_in_the_loops_of_fixed_length_that_a_gpu_gets(monkeypatch):
+    rates, rooms = jnp.geomspace(1e-6, 1, 9), jnp.geomspace(1, 2e4, 25)
+
+    def stepped():
+        def step(room):
+            gradient = partial(jnp.multiply, rates)
+            start = first_point(gradient, jnp.ones(9))
+            return networks.RKC(1e3).step(gradient, start, jnp.ones(()), room)[0]
+
+        return jax.jit(jax.vmap(step))(rooms), str(jax.make_jaxpr(step)(rooms[0]))
+
+    plain, program = stepped()
+    assert "length=8" not in program
+    monkeypatch.setattr(devices, "is_gpu", lambda: True)
+    blocked, program = stepped()
+    assert "length=8" in program
+    assert {0, 1, 7} <= set(np.asarray(plain.gradients - 1) % 8)
+    assert (plain.position[:, -1] != 1).all()
+    assert_allclose(blocked.position, plain.position, atol=1e-5)
 
 
 def test_float64_work_moves_to_the_host_of_a_tpu(monkeypatch):

@@ -13,14 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from repro._core import checks
-from repro._core.types import Floats
+from repro._core import checks, devices
+from repro._core.types import Floats, PyTree
 from repro.networks._training.integrator import Point, first_point
 
 # Far more than the customary 2/13: ReLU's kinks keep exciting the stiff directions.
 _DAMPING = 2.0
 _STAGES = np.unique(np.geomspace(2, 250, 50).round().astype(np.int32))
 _CURVATURE_MARGIN = 1.15
+_STAGES_AT_ONCE = 8
 
 
 @cache
@@ -48,6 +49,25 @@ def _tables() -> tuple[Floats, Floats]:
         table[row, middle, 4] = 1 / elapsed[middle]
         bounds[row] = (1 + w0) / w1
     return bounds, table
+
+
+def _through_stages(
+    stage: Callable[[Array, PyTree], PyTree], count: Array, carry: PyTree
+) -> PyTree:
+    """Stages 1 to `count`. A GPU asks the host after each turn of a loop of unknown length.
+
+    So there most stages run in inner loops of a fixed length.
+    """
+
+    def several(turn: Array, carry: PyTree) -> PyTree:
+        first = 1 + turn * _STAGES_AT_ONCE
+        return jax.lax.fori_loop(0, _STAGES_AT_ONCE, lambda j, c: stage(first + j, c), carry)
+
+    if not devices.is_gpu():
+        return jax.lax.fori_loop(1, count + 1, stage, carry)
+    turns = count // _STAGES_AT_ONCE
+    carry = jax.lax.fori_loop(0, turns, several, carry)
+    return jax.lax.fori_loop(1 + turns * _STAGES_AT_ONCE, count + 1, stage, carry)
 
 
 @dataclass(frozen=True)
@@ -96,7 +116,7 @@ class RKC:
 
         zero = jnp.zeros_like(point.position)
         start = zero, zero, point.gradient, zero
-        move, _, gradient, straight = jax.lax.fori_loop(1, stages + 1, stage, start)
+        move, _, gradient, straight = _through_stages(stage, stages, start)
         position = point.position + move
 
         estimate = move - straight
