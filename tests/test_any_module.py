@@ -141,6 +141,18 @@ def test_alexnet_trains_on_bytes_for_each_seed(rng):
     assert first(images).shape == (4, 10)
 
 
+def test_a_convolutional_network_compiles_no_more_for_more_batches(rng, caplog):
+    def compilations(n):
+        images, network = rng.normal(size=(n, 4, 4, 1)), Net(0.0, convolve=True)
+        caplog.clear()
+        with jax.log_compiles():
+            train_sgd(network, images, images[:, 0, 0, 0], [1], 0.01, batch_size=2)
+        return caplog.text.count("Finished XLA compilation")
+
+    few = compilations(14)
+    assert 0 < compilations(200) <= few
+
+
 def test_a_module_that_needs_integers_gets_them():
     network = nn.Sequential([nn.Embed(3, 1), lambda z: z[:, 0]])
     history = train_sgd(network, [[0], [2]], [1.0, 3.0], [1], 1.0)
