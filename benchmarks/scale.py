@@ -14,6 +14,7 @@ from benchmarks.measure import Row, Work
 from repro import kernels, regression
 
 _RIDGE = 0.1
+_THEIR_RANK = 300
 
 
 def _interpolation(solver: str, n: int) -> Work:
@@ -29,23 +30,28 @@ def _real_ridge(theirs: bool, name: str, n: int) -> Work:
     import gpytorch
     import torch
     from linear_operator import to_linear_operator
+    from linear_operator.utils import linear_cg
 
-    kernel, settings = gpytorch.kernels.MaternKernel(1.5).double(), gpytorch.settings
+    kernel = gpytorch.kernels.MaternKernel(1.5).double()
     kernel.lengthscale = bandwidth
     x, y, new = map(torch.tensor, (x, y[:, None], new))
 
     @torch.no_grad()
     def work() -> np.ndarray:
-        # Its matrix is stored, a block at a time, and its preconditioner has our rank.
+        # Its matrix is stored, as ours is, and made a block at a time so that it fits.
         gram = torch.empty(len(x), len(x), dtype=torch.float64)
-        for start in range(0, len(x), 1_000):
-            gram[start : start + 1_000] = kernel(x[start : start + 1_000], x).to_dense()
-        with (
-            settings.cg_tolerance(1e-8),
-            settings.max_preconditioner_size(1_000),
-            settings.max_cholesky_size(0),
-        ):
-            solved = to_linear_operator(gram).add_jitter(_RIDGE).solve(y)
+        for start in range(0, len(x), 64):
+            gram[start : start + 64] = kernel(x[start : start + 64], x).to_dense()
+        matrix = to_linear_operator(gram).add_jitter(_RIDGE)
+        with gpytorch.settings.max_preconditioner_size(_THEIR_RANK):
+            precondition = matrix._preconditioner()[0]
+        # `matrix.solve` makes this call with eps=1e-10, and so stalls at a residual near 1e-6.
+        solved = linear_cg(
+            matrix._matmul, y, tolerance=1e-8, eps=1e-30, preconditioner=precondition
+        )
+        residual = (matrix @ solved - y).norm() / y.norm()
+        if residual > 2e-8:
+            raise RuntimeError(f"GPyTorch ended at the residual {residual:.1e}.")
         return (kernel(new, x).to_dense() @ solved).numpy()
 
     return work

@@ -116,7 +116,7 @@ def test_the_interpolants_gap_of_order_n_to_the_minus_two_is_resolved():
 def test_lanczos_is_picked_for_early_stopping_with_or_without_the_matrix(
     rng, monkeypatch, stored_bytes
 ):
-    monkeypatch.setattr("repro.regression._gram._LARGEST_STORED_BYTES", stored_bytes)
+    monkeypatch.setattr("repro.regression._operator._LARGEST_STORED_BYTES", stored_bytes)
     x, y, t = rng.uniform(size=(1_300, 3)), rng.normal(size=(1_300, 2)), [0, 1, 30]
     x[7], y[7] = x[0], y[0]
     fast, dense = (gradient_flow(ReluNTK(), x, y, t, solver=s) for s in ("auto", "dense"))

@@ -2,7 +2,9 @@
 
 import math
 import warnings
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +40,7 @@ class Config(runs.Config):
 
 
 PRESETS = {
-    "paper": Config(),
+    "paper": Config(large_sizes=(8_000, 16_000, 32_000)),
     "laptop": Config(sizes=(30, 60, 125, 250, 500, 1_000, 2_000), draws=2),
     "smoke": Config(dimensions=(1, 2), sizes=(10, 30), line_sizes=(200,), draws=1, test_size=100),
 }
@@ -79,7 +81,9 @@ def _fit(name: str, x: Floats, y: Floats) -> "regression.Fit":
     if name == "Laplace ridge, below the noise":
         return regression.ridge(laplace, x, y, n ** (-1 / d))
     if name == "NTK flow, below the noise":
-        return regression.gradient_flow(kernels.ReluNTK(), x, y, 2 * n ** (1 + 1 / d))
+        # So near interpolation, Lanczos would need hundreds of products, and CG a few dozen.
+        t, solver = 2 * n ** (1 + 1 / d), "cg" if d > 1 and n > 5_000 else "auto"
+        return regression.gradient_flow(kernels.ReluNTK(), x, y, t, solver=solver)
     spike = kernels.Laplace(_gamma(n, d))
     interpolating = [
         laplace, kernels.Matern(1.0, 1.5),
@@ -132,15 +136,31 @@ def _key(d: int, name: str) -> str:
     return f"d{d}_{list(_ESTIMATORS).index(name)}"
 
 
-def compute(config: Config) -> runs.Result[Config]:
+def _measure_all(config: Config, d: int, n: int, draw: int) -> dict[str, Floats]:
+    names = [name for name in _ESTIMATORS if n in _sizes(config, d, name)]
+    return {_key(d, name): np.array(_measure(config, d, n, draw, name)) for name in names}
+
+
+def compute(config: Config, parts: runs._Parts | None = None) -> runs.Result[Config]:
     """For each dimension and estimator, an array (_MEASURES, draws, sizes)."""
-    arrays = {}
-    for d, name in progress.track(product(config.dimensions, _ESTIMATORS), "estimators"):
-        rows = [
-            [_measure(config, d, n, draw, name) for n in _sizes(config, d, name)]
-            for draw in range(config.draws)
-        ]
-        arrays[_key(d, name)] = np.moveaxis(np.array(rows), -1, 0)
+    parts, found = parts or runs._Parts(), defaultdict[str, list[np.ndarray]](list)
+    # All that the fits at one of the large sizes depend on, so that other runs can share them.
+    shared = Config(seed=config.seed, noise=config.noise, test_size=config.test_size)
+    cases = [
+        (d, n, draw)
+        for d, draw in product(dict.fromkeys(config.dimensions), range(config.draws))
+        for n in _sizes(config, d, "Laplace")
+    ]
+    for d, n, draw in progress.track(cases, "sizes"):
+        work = partial(_measure_all, config, d, n, draw)
+        is_long = d > 1 and n not in config.sizes
+        part = parts.get(shared, f"d{d}-n{n}-draw{draw}", work, keep=True) if is_long else work()
+        for key, measures in part.items():
+            found[key].append(measures)
+    arrays = {
+        key: np.reshape(rows, (config.draws, -1, len(_MEASURES))).transpose(2, 0, 1)
+        for key, rows in found.items()
+    }
     note = "An interpolant's curve is left out where float64 cannot fit the data to 1% of σ²."
     return runs.Result(config, arrays, note)
 
@@ -218,6 +238,8 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         overfitted = [curves[name] for name in _INTERPOLANTS + _STOPPED if len(curves[name]["n"])]
         rough = [_slope(curves[name], "variance") for name in ("Laplace", "NTK", *_STOPPED)]
         ratios = [runs.slope(curves[name]["n"], _norm_ratio(result, d, name))[0] for name in _SPIKY]
+        spiky_errors = np.maximum(*(curves[name]["train_error"] for name in _SPIKY))
+        by_cg = ~np.isin(curves[_SPIKY[0]]["n"], result.config.sizes) & (d > 1)
         checks: list[tuple[Any, ...]] = [
             ("Ridge and flow are stopped below the noise level", "assumption (O)",
              "training error/σ² at the largest n",
@@ -231,7 +253,7 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
              None if None in rough else rough, expect.above(-0.1)),
             ("Spiky-smooth interpolants have no training error", benign,
              "largest training error/σ²",
-             max(curves[name]["train_error"].max() for name in _SPIKY), expect.below(1e-16)),
+             spiky_errors[~by_cg].max(), expect.below(1e-16)),
             # Ridge ρ/n leaves (n/ρ)^(d/(d+1)) degrees of freedom, out of n.
             ("With ρ = n^(−1/4d) their variance falls as n^(−3/(4d+4))", benign, "slope",
              _slope(curves[_SPIKY[0]], "variance"), expect.near(-3 / (4 * d + 4), 0.1)),
@@ -240,6 +262,12 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             ("Their norm outgrows the least interpolating norm", "assumption (N)",
              "slope of the ratio", None if None in ratios else ratios, expect.above(0.1)),
         ]  # fmt: skip
+        if by_cg.any():  # CG ends at a residual of 1e-8·‖y‖, and the mean of y² is at most 1 + σ²
+            checks.append((
+                "At the large sizes they interpolate to the solver's residual", benign,
+                "largest training error/(1 + σ²)",
+                spiky_errors[by_cg].max() / (1 + result.config.noise**-2), expect.below(1e-16),
+            ))  # fmt: skip
         found += [runs.claim(f"d = {d}: {name}", *rest, enough=enough) for name, *rest in checks]
         found += _claims_on_the_risk(d, curves, enough)
     return found

@@ -88,8 +88,10 @@ class ConjugateGradients(Solver):
         def of(filter: Filter) -> float:
             if filter.shift is not None:  # the products, and the preconditioner
                 return 60 * (1 + outputs / 16) + 1e6 / n
-            # Lanczos serves flow better on a stored matrix, and where it goes far toward the data.
-            return math.inf if is_stored(n) or filter.strength > 30 else 150 * outputs
+            # Lanczos serves flow better on a small stored matrix. Where flow goes far toward the
+            # data, the preconditioner may not suffice.
+            is_small = n < 22_000 and is_stored(n)
+            return math.inf if is_small or filter.strength > 30 else 150 * outputs
 
         return sum(map(of, filters))
 
