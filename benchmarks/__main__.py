@@ -27,6 +27,7 @@ Group = Literal[
     "alexnet",
     "tangent",
     "cg",
+    "product",
     "huge",
     "uci",
 ]

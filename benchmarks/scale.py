@@ -57,12 +57,28 @@ def _real_ridge(theirs: bool, name: str, n: int) -> Work:
     return work
 
 
+def _product(theirs: bool, n: int) -> Work:
+    x, y, _ = solvers._data(n, 8)
+    if not theirs:
+        return partial(regression._gram_product, kernels.Matern(3**0.5), x, x, y[:, None])
+    from pykeops.numpy import LazyTensor
+
+    distances = LazyTensor(x[:, None]).sqdist(LazyTensor(x[None])).sqrt()
+    gram = (1 + distances) * (-distances).exp()
+    gram @ y[:, None]  # it compiles here, untimed
+    return lambda: gram @ y[:, None]
+
+
 _BY_CG = partial(_interpolation, "cg")
 # Some 15 to 30 products, each with half of the matrix.
 ROWS = {
     "cg": [
         Row("NTK interpolation, d = 3", 20_000, _BY_CG, 2e4**2 * (38 + 30), 15 * 4 * 2e4**2,
             "SciPy's Cholesky", partial(_interpolation, "dense"), 5),
+    ],
+    "product": [
+        Row("Matérn product without the matrix, d = 8", 10_000, partial(_product, False),
+            1e4**2 * 30, 0, "KeOps", partial(_product, True)),
     ],
     "huge": [Row("NTK interpolation, d = 3", 100_000, _BY_CG, 1e5**2 * 25 * 40)],
     "uci": [

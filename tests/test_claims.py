@@ -73,6 +73,7 @@ def consistency(d):
         f"d = {d}: Overfitted": times(laplace, 0.1, risk),
         f"d = {d}: Their variance": tilted(laplace, 0.7, variance),
         f"d = {d}: Spiky-smooth": plus(falling, 1e-6, train_error),
+        f"d = {d}: At the large": plus(growing, 1e-14, np.s_[train_error, :, -1]),
         f"d = {d}: With ρ =": levelled(falling, -1, variance),
         f"d = {d}: With ρ ∝": levelled(growing, -1, risk),
         f"d = {d}: The risk of": tilted(laplace, 0.7, risk),
@@ -142,6 +143,7 @@ WRONG = {
         "network's function": levelled("function", 1),
         "network's risk": levelled("risk", 1),
         "At the start": tilted("kernel", 1.3, np.s_[..., 0]),
+        "On more than four": levelled("function_8", 1),
     },
     "lai.width": {
         "stop, the sampling": tilted("stopped_sampling", 4**0.15),

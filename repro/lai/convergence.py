@@ -185,11 +185,18 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         runs.slope(widths, result["kernel"][..., 0])[0], expect.near(-0.5, 0.1), enough=enough,
     ))  # fmt: skip
     if result.config.more_points:
+        last = slopes("function", lambda a: a[..., -1])
         found.append(runs.claim(
             "The distance at the end of training falls with the width", "Proposition 3.2",
-            "slope for each n", slopes("function", lambda a: a[..., -1]), expect.below(-0.2),
-            enough=enough, differs=_STRAIGHT,
+            "slope for each n", last, expect.below(-0.2), enough=enough, differs=_STRAIGHT,
         ))  # fmt: skip
+        # That cause covers few points only, and must not excuse a failure on more.
+        if (many := np.array(sorted(_suffixes(result.config))) > 4).any():
+            found.append(runs.claim(
+                "On more than four points, that final distance falls", "Proposition 3.2",
+                "slope for each n", None if last is None else np.atleast_1d(last)[many],
+                expect.below(-0.2), enough=enough,
+            ))  # fmt: skip
     return found
 
 
