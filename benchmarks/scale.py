@@ -82,7 +82,8 @@ ROWS = {
     ],
     "huge": [Row("NTK interpolation, d = 3", 100_000, _BY_CG, 1e5**2 * 25 * 40)],
     "uci": [
-        Row(f"Matérn ridge, {name}", n, partial(_real_ridge, False, name), n**2 * 30 * 30, 0,
+        Row(f"Matérn ridge, {name}", n, partial(_real_ridge, False, name),
+            n**2 * (15 + 2 * 30) + 3 * n * 2_000**2, 30 * 4 * n**2,
             "GPyTorch", partial(_real_ridge, True, name), 3)
         for name, n in (("kin40k", 36_000), ("protein", 41_157))
     ],

@@ -46,9 +46,9 @@ class StoredProduct:
         for index in indices:
             (i, j), tile = self._pairs[index], self._tiles[index]
             for blocks, total in zip(groups, totals, strict=True):
-                total[i] += tile @ blocks[j]
+                total[i] += tile.dot(blocks[j])  # beside other threads, faster than @
                 if i != j:
-                    total[j] += tile.T @ blocks[i]
+                    total[j] += tile.T.dot(blocks[i])
         return np.concatenate(totals, 2)
 
     def __call__(self, vectors: Floats) -> Floats:
