@@ -33,7 +33,7 @@ Group = Literal[
 ]
 
 _GROUPS = solvers.ROWS | training.ROWS | tangent.ROWS | scale.ROWS
-_ONLY_IF_NAMED = "huge", "uci"  # each takes up to an hour
+_ONLY_IF_NAMED = "huge", "uci"  # each takes some ten minutes, and uci needs data and 18 GB
 _COLUMNS = (
     "task", "size", "ours, s", "compiling, s", "peak GB", "growth", "limit, s", "share",
     "peer", "its s", "its compiling, s", "its GB", "difference", "ratio", "target",
