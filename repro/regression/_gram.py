@@ -108,7 +108,8 @@ def _gram_diagonal(kernel: Kernel, x: Floats) -> Floats:
 def _gram_product(kernel: Kernel, x1: Floats, x2: Floats, vectors: Floats) -> Floats:
     """K(x1, x2) @ vectors."""
     if len(x1) * len(x2) >= _FUSED_FROM:
-        return require_finite(FusedProduct(kernel, x1, None if x1 is x2 else x2)(vectors))
+        is_symmetric = np.array_equal(x1, x2)
+        return require_finite(FusedProduct(kernel, x1, None if is_symmetric else x2)(vectors))
     total = np.zeros((len(x1), vectors.shape[1]))
     for rows, columns, tile in _blocks(kernel, x1, x2):
         total[rows] += tile @ vectors[columns]
