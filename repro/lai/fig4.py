@@ -83,11 +83,12 @@ def _train(
 def _describe(config: Config, cifar: "data.Cifar10") -> str:
     copy = f"an unverified copy (SHA-256 {cifar.fingerprint}…)"
     source = "the official archive" if cifar.official else copy
+    epochs = _IMAGES_PER_DECAY / config.train_size
     return (
         f"CIFAR-10 from {source}{config.data_note and ': ' + config.data_note}. "
         f"{config.train_size:,} training and {config.test_size:,} test images. SGD with batch "
         f"{config.batch_size}, momentum {config.momentum:g}, rate {config.learning_rate:g}, "
-        f"times {config.decay:g} every {_IMAGES_PER_DECAY / config.train_size:.3g} epochs."
+        f"times {config.decay:g} every {'epoch' if epochs == 1 else f'{epochs:.3g} epochs'}."
     )
 
 
@@ -134,8 +135,8 @@ def plot(result: runs.Result[Config]) -> "Figure":
 
     time, accuracy = np.array([(gap.time, gap.accuracy) for gap in gaps], dtype=float).T
     left, right = axes[-1], axes[-1].twinx()
-    left.plot(corruptions, time, "o-", color=COLOURS["green"])
-    right.plot(corruptions, 100 * accuracy, "s--", color=COLOURS["purple"])
+    left.plot(corruptions, time, "o-", color=COLOURS["green"], markersize=7, clip_on=False)
+    right.plot(corruptions, 100 * accuracy, "s--", color=COLOURS["purple"], clip_on=False)
     left.set(title="(b) gaps", xlabel="corruption $p$", xticks=corruptions)
     left.set_ylabel(
         r"$t_\mathrm{label} - t_\mathrm{opt}$, epochs (circles)", color=COLOURS["green"]
