@@ -215,7 +215,9 @@ def _claims_on_the_risk(
         "At these sizes the bias is still a large part of the risk, and it falls faster than the "
         "variance. The variance alone has the stated slope."
     )
-    differs = cause if d >= 3 else None
+    # In d = 3 the bias has faded by n = 32,000, so from there on it excuses no failure.
+    is_biased = d > 3 or (d == 3 and curves["Laplace"]["n"].max(initial=0) < 32_000)
+    differs = cause if is_biased else None
     return [
         runs.claim(
             f"d = {d}: The risk of overfitted estimators levels off", "inconsistency theorem",
