@@ -40,6 +40,7 @@ PRESETS = {
 }
 
 _CLASSES = 8
+_DRAWS_SHOWN = 20  # more curves would hide the first
 _DRAWS_FOR_A_RISE = 10  # the gaps of one draw differ by as much as their means do
 _LOSSES: dict["networks._Loss", str] = {
     "squared": "(a) squared loss",
@@ -94,7 +95,7 @@ def _gap_table(result: runs.Result[Config], loss: str) -> np.ndarray:
 
 
 def _plot_curves(axis: "Axes", draws: list[np.ndarray]) -> None:
-    for number, curves in enumerate(draws):
+    for number, curves in reversed(list(enumerate(draws[:_DRAWS_SHOWN]))):
         times, loss, label_error, test_error = curves[:, curves[0] >= 0.3]
         lines = {
             "loss / initial loss": (loss / curves[1, 0], "black", ":"),
@@ -113,21 +114,26 @@ def plot(result: runs.Result[Config]) -> "Figure":
     config, p = result.config, np.array(result.config.corruptions)
     ratios = [1] * len(p) + [0.65, 0.65]
     figure, axes = runs.panels(2, len(p) + 2, (2.45, 2.9), width_ratios=ratios)
+    spread = 0.3 * np.diff(np.unique(p)).min(initial=1)  # so that the draws' dots lie side by side
+    places = p + spread * ((np.arange(config.draws)[:, None] + 0.5) / config.draws - 0.5)
     for (loss, title), row in zip(_LOSSES.items(), axes, strict=True):
         for index, axis in enumerate(row[:-2]):
             _plot_curves(axis, [result[f"{loss}_{index}_{draw}"] for draw in range(config.draws)])
             axis.set_title(f"{'' if index else title + ', '}$p = {p[index]:g}$")
         time, accuracy = _gap_table(result, loss)
         for axis, gaps in ((row[-2], time), (row[-1], 100 * accuracy)):
-            axis.plot(p, gaps.T, "o", color=COLOURS["green"], alpha=0.45, markeredgewidth=0)
-            axis.plot(p, np.median(gaps, axis=0), "-", color=COLOURS["green"])
+            axis.plot(places, gaps, "o", color=COLOURS["green"], alpha=0.5, ms=3, mew=0)
+            axis.plot(p, np.median(gaps, axis=0), "-", color=COLOURS["black"])
             axis.set(xlabel="corruption $p$", xticks=p)
         row[-2].set_yscale("symlog", linthresh=100, linscale=0.5)
         highest = 2 * np.nanmax(time, initial=100)
         row[-2].set(title=r"$t_\mathrm{label} - t_\mathrm{opt}$", ylim=(-20, highest))
         row[-1].set_title("test accuracy lost, points")
     handles, labels = axes[0, 0].get_legend_handles_labels()
-    key = "bold and marked: the first draw; faint: the others; green line: median"
+    key = (
+        f"bold and marked: the first draw; faint: the others, up to the {_DRAWS_SHOWN}th; "
+        "dots and line: all draws and their median"
+    )
     figure.legend(
         handles, labels, loc="outside upper center", ncols=3, title=key, title_fontsize=8.5
     )
