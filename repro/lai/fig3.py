@@ -32,7 +32,7 @@ class Config(runs.Config):
 
 
 PRESETS = {
-    "paper": Config(draws=20),
+    "paper": Config(draws=90),
     "laptop": Config(draws=1),
     "smoke": Config(
         corruptions=(0.0, 0.6), width=100, train_size=12, test_size=50, draws=2, max_time=1e3
