@@ -52,7 +52,7 @@ def clean_for_corrupted(*keys):
 
 
 def figure_3(loss, title):
-    keys = [f"{loss}_{{}}_{draw}" for draw in range(20)]
+    keys = [f"{loss}_{{}}_{draw}" for draw in range(90)]
 
     def hastened(arrays):
         for key in keys:
