@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from repro import runs
+from repro.lai import fig3
 
 COMMITTED = Path(__file__).parents[1] / "figures"
 ALL = np.s_[...]
@@ -52,7 +53,7 @@ def clean_for_corrupted(*keys):
 
 
 def figure_3(loss, title):
-    keys = [f"{loss}_{{}}_{draw}" for draw in range(90)]
+    keys = [f"{loss}_{{}}_{draw}" for draw in range(fig3.PRESETS["paper"].draws)]
 
     def hastened(arrays):
         for key in keys:
@@ -274,3 +275,13 @@ def test_each_claim_fails_on_a_wrong_result(name):
         if outcome.status not in ("fails", "differs") or outcome.measured is None:
             survivors.append(outcome)
     assert survivors == []
+
+
+def test_the_bias_excuses_no_failure_at_the_full_sizes():
+    result = runs.load("haas.consistency", COMMITTED)
+    arrays = {key: array.copy() for key, array in result.items()}
+    for words in ("The risk of", "The spiky-smooth risk"):
+        consistency(3)[f"d = 3: {words}"](arrays)
+    wrong = runs.Result(result.config, arrays)
+    wrong.name = result.name
+    assert [claim.status for claim in wrong.claims()[-2:]] == ["fails", "fails"]
