@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+COMMA := ,
 # uv comes from pip into the environment itself, and installs the rest many times faster.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
@@ -39,9 +40,9 @@ bench: $(VENV)/installed
 	$(INSTALL) -e ".[bench]"
 	$(BIN)/python -m benchmarks
 
-accelerator: $(VENV)/installed  ## EXTRA=cuda or tpu; checks and benchmarks on the device
-	$(INSTALL) -e ".[$(or $(EXTRA),cuda)]"
-	$(BIN)/python -m benchmarks.accelerator --device $(if $(filter tpu,$(EXTRA)),tpu,gpu)
+accelerator: $(VENV)/installed  ## EXTRA=cuda or tpu checks the device; PEERS=1 times the peers on it
+	$(INSTALL) -e ".[$(or $(EXTRA),cuda)$(if $(PEERS),$(COMMA)bench)]"
+	$(BIN)/python -m benchmarks.accelerator --device $(if $(filter tpu,$(EXTRA)),tpu,gpu) $(if $(PEERS),--peers)
 
 $(VENV)/site-installed: $(VENV)/installed
 	$(INSTALL) -e ".[site]"

@@ -1,10 +1,18 @@
 """The baselines in eager PyTorch: Figure 1 of Haas et al., AlexNet, and the empirical NTK."""
 
+import os
 from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch.nn import functional
+
+from repro._core import cores
+
+if os.environ.get(cores.REQUESTED_DEVICE) == "gpu":
+    torch.set_default_device("cuda")
+    torch.backends.cudnn.allow_tf32 = False  # we compute in full float32 too
+    torch.backends.cudnn.benchmark = True
 
 
 def spiky_relu(z: torch.Tensor) -> torch.Tensor:
@@ -39,7 +47,7 @@ def train(
     inputs, targets = (torch.tensor(a, dtype=torch.float32) for a in (x, y))
     generator = torch.Generator().manual_seed(0)
     for _ in range(epochs):
-        for i in torch.randperm(len(x), generator=generator).tolist():
+        for i in torch.randperm(len(x), generator=generator, device="cpu").tolist():
             optimiser.zero_grad()
             torch.nn.functional.mse_loss(network(inputs[i : i + 1]), targets[i : i + 1]).backward()
             optimiser.step()
@@ -47,7 +55,7 @@ def train(
     @torch.no_grad()
     def predict(points: np.ndarray) -> np.ndarray:
         blocks = torch.tensor(points, dtype=torch.float32).split(50)
-        return torch.cat([network(block) for block in blocks]).numpy()
+        return torch.cat([network(block) for block in blocks]).numpy(force=True)
 
     return predict
 
@@ -69,7 +77,7 @@ def gradient(
     function = torch.compile(loss) if compiled else loss
 
     def work() -> np.ndarray:
-        return torch.autograd.grad(function(*own), own)[0].numpy()
+        return torch.autograd.grad(function(*own), own)[0][:, :1_000].numpy(force=True)
 
     if compiled:
         work()  # untimed
@@ -111,8 +119,8 @@ def alexnet_steps(
             )
             loss.backward()
             optimiser.step()
-            losses.append(loss.item())
-        return losses[:1]
+            losses.append(loss.detach())
+        return torch.stack(losses).tolist()[:1]
 
     return work
 
@@ -128,9 +136,11 @@ def empirical_ntk(layers: list[dict[str, np.ndarray]], x: np.ndarray) -> Callabl
             h = (h.relu() if index else h) @ layer["kernel"] + layer["bias"]
         return h[0]
 
+    inputs = torch.tensor(x)
+
     def work() -> np.ndarray:
-        jacobians = torch.func.vmap(torch.func.grad(f), (None, 0))(weights, torch.tensor(x))
+        jacobians = torch.func.vmap(torch.func.grad(f), (None, 0))(weights, inputs)
         flat = [part.flatten(1) for layer in jacobians for part in layer.values()]
-        return sum(part @ part.T for part in flat).numpy()
+        return sum(part @ part.T for part in flat).numpy(force=True)
 
     return work

@@ -25,26 +25,26 @@ def _errors(f: Callable, x: np.ndarray, y: np.ndarray) -> list[float]:
     return [np.mean(misses[0] ** 2) ** 0.5, np.mean(misses[1] ** 2)]
 
 
-def sgd(draws: int, width: int) -> Work:
+def sgd(draws: int, width: int, epochs: int = _circle.Config.epochs) -> Work:
     """Draw 0 has the authors' points, and its errors are the ones compared."""
     config, rng = _circle.Config(width=width, test_size=1), np.random.default_rng(0)
     samples = [data.haas_points(), *(_circle.draw(config, rng) for _ in range(draws - 1))]
     x, y = map(np.array, zip(*samples, strict=True))
 
     def work() -> list[list[float]]:
-        trained = _circle.train_both(config, x, y, [config.epochs], list(range(draws)))
+        trained = _circle.train_both(config, x, y, [epochs], list(range(draws)))
         return [_errors(histories[0], *samples[0]) for histories in trained.values()]
 
     return work
 
 
-def _their_sgd(width: int) -> Work:
+def _their_sgd(width: int, epochs: int = _circle.Config.epochs) -> Work:
     from benchmarks import torch_baseline
 
     config, (x, y) = _circle.Config(width=width), data.haas_points()
     both = _circle.both_networks(config)
     start = jax.device_get(both["relu"].init(jax.random.key(0), x)["params"])
-    train = partial(torch_baseline.train, start, x=x, y=y, epochs=config.epochs)
+    train = partial(torch_baseline.train, start, x=x, y=y, epochs=epochs)
     return lambda: [_errors(train(name, rate=config.learning_rate), x, y) for name in both]
 
 
@@ -89,8 +89,8 @@ def _alexnet_steps(theirs: bool, n: int) -> Work:
         variables, state, losses = start, optimiser.init(start), []
         for batch in batches:
             variables, state, loss = step(variables, state, *batch)
-            losses.append(float(loss))
-        return losses[:1]
+            losses.append(loss)
+        return jax.block_until_ready(losses)[:1]
 
     return work
 
@@ -116,8 +116,15 @@ def _widest(width: int) -> Work:
     return lambda: train(x, np.sin(6 * x), [100.0]).loss
 
 
+_SHORT_SGD = partial(_their_sgd, epochs=250)
 # A neuron takes about 15 operations a step with ReLU, and 30 more for the sine and cosine.
 _SGD_FLOPS = 2_500 * 15 * 20_000 * (15 + 45)
+# A tenth of the epochs, since PyTorch takes as long over a step there as on a CPU.
+ON_AN_ACCELERATOR = [
+    Row(f"SGD for 250 epochs, {name}", 20_000, partial(sgd, draws, epochs=250), 0, 0, "PyTorch",
+        _SHORT_SGD, peer_repeats=draws)
+    for draws, name in ((1, "both networks"), (_DRAWS, f"{_DRAWS} draws of both"))
+]  # fmt: skip
 # A full gradient takes 4·d + 6·outputs = 60 operations a point and neuron; RKC needs about 5,000.
 ROWS = {
     "sgd": [

@@ -24,7 +24,7 @@ Model({}).fit(X, np.sin(X.sum(1))).predict(X[:50])
 
 
 def _gradient(peer: str, is_spiky: bool, d: int, outputs: int, width: int) -> Work:
-    """It gives the gradient in the outer weights."""
+    """It brings the gradient in the first outer weights to the host."""
     activation = activations.spiky_relu(_GAMMA) if is_spiky else jax.nn.relu
     network, rng = (
         networks.MirroredNetwork(width + width % 2, outputs, activation),
@@ -38,7 +38,8 @@ def _gradient(peer: str, is_spiky: bool, d: int, outputs: int, width: int) -> Wo
         given = jax.device_get(start["params"]), x, y, _GAMMA * is_spiky
         return torch_baseline.gradient(*given, compiled=peer == "torch.compile")
     gradient = jax.jit(jax.grad(lambda v, x, y: ((network.apply(v, x) - y) ** 2).mean()))
-    return lambda: gradient(start, x, y)["params"]["a"]
+    given = jax.device_put((start, x, y))
+    return lambda: np.asarray(gradient(*given)["params"]["a"][:, :1_000])
 
 
 def _fit(name: str, kind: str, is_chosen: bool, n: int) -> Work:
@@ -74,12 +75,12 @@ def _default_fits(name: str, n: int, most: int) -> list[Row]:
 ROWS = {
     "gradient": [
         Row(f"Gradient, {'spiky' if spiky else 'ReLU'}, d = {d}, outputs = {k}", 131_072,
-            partial(_gradient, "", spiky, d, k), _POINTS * 131_072 * (6 * (d + 1 + k) + 45 * spiky),
+            ours, _POINTS * 131_072 * (6 * (d + 1 + k) + 45 * spiky),
             0, peer, partial(_gradient, peer, spiky, d, k),
             1 if peer == "torch.compile" else 3 if d == 50 else 10, "float32")
-        for spiky, (d, k), peer in product(
-            (False, True), ((3, 8), (5, 1), (50, 1)), ("PyTorch", "torch.compile")
-        )
+        for spiky, d, k in product((False, True), (3, 5, 50), (1, 8))
+        for ours in [partial(_gradient, "", spiky, d, k)]  # one object, which is measured once
+        for peer in ("PyTorch", "torch.compile")
     ],
     "default": _default_fits("d = 8", 4_000, 5),
     "first": [

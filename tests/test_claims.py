@@ -103,6 +103,7 @@ WRONG = {
         "Kinks at rest": copied("kinks_rate", "kinks_kind", "free", "held"),
     },
     "lai.fig4": {
+        "time grows with p": with_p_reversed(*CURVES.split()),
         "widen the gap": with_p_reversed(*CURVES.split()),
         "accuracy lost by": with_p_reversed(*CURVES.split()),
         "clean labels": after("test_error", "time", 5, 0.2, p=0),

@@ -1,7 +1,6 @@
 """With no setting changed, the estimators are right on tables as they come."""
 
 import numpy as np
-import polars
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes
@@ -100,6 +99,8 @@ def test_a_constant_output_moves_no_bandwidth_and_tuning_keeps_the_line_solver(r
 
 
 def test_dates_in_a_polars_frame_are_refused():
+    import polars
+
     days = (np.datetime64("2021-03-01") + np.arange(50)).astype("M8[us]")
     with pytest.raises(InputError, match="when"):
         KernelRidgeRegressor().fit(polars.DataFrame({"when": days, "a": X[:50, 0]}), Y[:50])

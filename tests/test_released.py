@@ -128,7 +128,7 @@ def test_a_released_checkpoint_of_figure_4_resumes(write_cifar, tmp_path, monkey
     assert saved == [3, 4]
     for name, curve in np.load(RELEASED / "fig4-curves.npz").items():
         key, _, index = name.replace("loss", "train_loss").rpartition("_")
-        assert_allclose(resumed[key][int(index)], curve, rtol=1e-5, err_msg=name)
+        assert_allclose(resumed[key][0, int(index)], curve, rtol=1e-5, err_msg=name)
 
 
 def test_a_released_sweep_resumes(tmp_path):

@@ -193,25 +193,30 @@ def test_the_slopes_interval_covers_the_truth_95_times_in_100(rng, paired):
 
 
 def test_figure_4_joins_parts_that_were_trained_elsewhere(write_cifar, tmp_path, monkeypatch):
-    trained = []
+    trained, seeds = [], []
 
     def train(config, cifar, p, folder):
         trained.append(p)
+        seeds.append(config.seed)
         return dict.fromkeys(["train_loss", "label_error", "test_error"], ("time", [0.9, p, 0.0]))
 
     monkeypatch.setattr("repro.data._cifar._RECORDS_PER_FILE", 20)
     monkeypatch.setattr("repro.lai.fig4._train", train)
     monkeypatch.setattr(store, "save_views", lambda *_: None)
-    settings = {"data": write_cifar(20)[0], "train_size": 40, "test_size": 20}
+    settings = {"data": write_cifar(20)[0], "train_size": 40, "test_size": 20, "draws": 1}
     for machine, p in ("first", 0.6), ("second", 0):
         runs.run("lai.fig4", "paper", tmp_path / machine, corruptions=(p,), **settings)
         parts = tmp_path / machine / "lai/fig4.parts"
         shutil.copytree(parts, tmp_path / "all/lai/fig4.parts", dirs_exist_ok=True)
     whole = runs.run("lai.fig4", "paper", tmp_path / "all", data_note="a copy", **settings)
     assert trained == [0.6, 0, 0.3]
-    assert whole["test_error"][:, 1].tolist() == [0, 0.3, 0.6]
+    assert whole["test_error"][0, :, 1].tolist() == [0, 0.3, 0.6]
     runs.run("lai.fig4", "paper", tmp_path / "all", corruptions=(0.6,), seed=1, **settings)
     assert trained[3:] == [0.6]
+    more = runs.run("lai.fig4", "paper", tmp_path / "all", **settings | {"draws": 2})
+    assert trained[4:] == [0, 0.3, 0.6]
+    assert len({origin["part"] for origin in more.origins}) == 6
+    assert seeds[0] == 0 and len(set(seeds[4:])) == 1 and seeds[4] not in (0, 1)
 
 
 def test_figure_4_resumes_after_kill_and_ends_where_an_unbroken_run_does(
@@ -226,6 +231,7 @@ def test_figure_4_resumes_after_kill_and_ends_where_an_unbroken_run_does(
     }
     script = (
         "from repro import runs; from repro.data import _cifar; _cifar._RECORDS_PER_FILE = 20;"
+        "from repro.networks._training import loop; loop._WORK_PER_SAVE = 0;"
         f"runs.run('lai.fig4', 'smoke', 'out', **{settings})"
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:

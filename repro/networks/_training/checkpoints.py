@@ -7,7 +7,6 @@ the network and of the optimiser, is recognised by a few numbers that it gives a
 import hashlib
 import itertools
 import re
-import time
 import zipfile
 from pathlib import Path
 
@@ -25,7 +24,6 @@ from repro.networks._training.objective import Objective
 
 _FORMAT = 1
 _CURVES = "loss", "label_error", "probe"
-_WORK_PER_SAVE = 20  # times as long as the last save took
 
 
 def _is_key(leaf: Array) -> bool:
@@ -60,7 +58,7 @@ class InFolder:
         digest = hashlib.sha256(described.encode())
         for array in jax.tree.leaves(task):
             digest.update(np.ascontiguousarray(array).data)
-        self._stored, self._due = {}, 0.0
+        self._stored = {}
         for rival in itertools.count():
             self._file = folder / f"{digest.hexdigest()[:16]}-{rival}.npz"
             if not devices.on_all_processes(self._file.exists()):
@@ -122,9 +120,9 @@ class InFolder:
         return run, int(stored["gradients"])
 
     def save(self, run: loop.Run, plan: loop.Plan, gradients: int) -> None:
-        if jax.process_index() or not (run.ended or time.monotonic() >= self._due):
+        if jax.process_index():
             return
-        start, count = time.monotonic(), int(run.slot)
+        count = int(run.slot)
         with files.replacing(self._file) as file:
             np.savez(
                 file, format=_FORMAT, witness=self._witness, gradients=gradients, left=run.left,
@@ -133,4 +131,3 @@ class InFolder:
                 **{name: np.asarray(run.records[name])[:count] for name in _CURVES},  # type: ignore[arg-type]
                 **_named("state", run.state), **_named("path", run.records["path"]),  # type: ignore[arg-type]
             )  # fmt: skip
-        self._due = time.monotonic() + _WORK_PER_SAVE * (time.monotonic() - start)

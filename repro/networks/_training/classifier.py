@@ -1,6 +1,7 @@
 """The loop for an image classifier whose training takes hours, and so must be able to resume."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol
 
 import flax.linen as nn
@@ -33,6 +34,7 @@ class _EqualWeights(SGD):
         return len(rows) / self.batch_size
 
 
+@lru_cache(8)  # one object for each rule, so compiled code is found again
 def _nested(optimiser: optax.GradientTransformation) -> optax.GradientTransformation:
     """The rule on {"params": …}, which is the tree that checkpoints have for its state."""
 

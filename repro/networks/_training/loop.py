@@ -2,6 +2,7 @@
 checkpoints, and leaves the steps to a method.
 """
 
+import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from operator import itemgetter
@@ -21,6 +22,7 @@ from repro.networks._training.model import Model, Variables
 from repro.networks._training.objective import Objective
 from repro.networks._training.task import Runs, Task
 
+_WORK_PER_SAVE = 20  # so checkpoints take a twentieth of the time at most
 Records = dict[str, PyTree]  # each curve has the times on its first axis
 
 
@@ -206,7 +208,7 @@ def _train_chunk(
         run, earlier = keeper.resumed(run, plan)
         gradients = np.array(earlier) if earlier else gradients
 
-    total, made = int(plan.times.argmax()) + 1, int(np.min(run.slot))
+    total, made, due = int(plan.times.argmax()) + 1, int(np.min(run.slot)), 0.0
     with progress.bar(method.name, total, initial=made, unit="record") as bar:
         while not np.all(run.ended):
             run = call(_advance, setup, run, plan)
@@ -217,8 +219,10 @@ def _train_chunk(
                 which = int(stuck.argmax())
                 _require_finite_start(setup, *jax.tree.map(itemgetter(which), (starts, tasks)))
                 raise method.failure(run.state, now.flat[which], plan.times[-1])
-            if keeper:
+            if keeper and (run.ended or devices.on_all_processes(time.monotonic() >= due)):
+                start = time.monotonic()
                 keeper.save(run, plan, int(gradients))
+                due = time.monotonic() + _WORK_PER_SAVE * (time.monotonic() - start)
             loss = np.take_along_axis(np.asarray(run.records["loss"]), slot[..., None] - 1, -1)
             bar.set_postfix_str(f"time {now.min():.3g}, loss {loss.max():.3g}", refresh=False)
             bar.update(int(slot.min()) - bar.n)

@@ -71,8 +71,9 @@ def fig4_part(config: Settings, arrays: Arrays, p: float, ending: str = "") -> A
 
 
 def fig4(config: Settings, arrays: Arrays) -> Any:  # noqa: ANN401
-    cells = {(p,): fig4_part(config, arrays, p, f"_{i}") for i, p in enumerate(config.corruptions)}
-    return stacked(cells, {"p": config.corruptions})
+    each = enumerate(config.corruptions)
+    cells = {(0, p): fig4_part(config, arrays, p, f"_{index}") for index, p in each}
+    return stacked(cells, {"draw": [0], "p": config.corruptions})
 
 
 def convergence_part(config: Settings, arrays: Arrays, n: int, m: int) -> Any:  # noqa: ANN401
