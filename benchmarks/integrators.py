@@ -28,23 +28,26 @@ def figure_3_run(
 
 def main(width: int = 10_000) -> None:
     """Train by both until the labels fit; exit with 1 if they differ by more than is stated."""
-    (ours, our_test), (euler, euler_test) = (
-        figure_3_run(integrator, width, t=1e7, until_label_error=0)
-        for integrator in (networks.RKC(), EULER)
-    )
+    ours, our_test = figure_3_run(
+        networks.RKC(_octants.TOLERANCE), width, t=1e7, until_label_error=0,
+        records_per_decade=_octants.RECORDS_PER_DECADE,
+    )  # fmt: skip
+    euler, euler_test = figure_3_run(EULER, width, t=1e7, until_label_error=0)
+    # Euler has two records for each of ours, and its stopping times are read off all of them.
     # Before t = 10 Euler's few long steps are far from the flow, and it is the one in error.
-    both = slice(np.searchsorted(ours.times, 10), min(len(ours.times), len(euler.times)))
+    times, here, there = np.intersect1d(ours.times, euler.times, return_indices=True)
+    here, there = here[times >= 10], there[times >= 10]
     fitted = [networks.t_label(run.times, run.label_error) for run in (ours, euler)]
     best = networks.t_opt(ours.times, our_test), networks.t_opt(euler.times, euler_test)
     checks = {
-        "loss, relative": (np.abs(ours.loss[both] / euler.loss[both] - 1).max(), 0.05),
-        "test accuracy": (np.abs(our_test[both] - euler_test[both]).max(), 0.02),
-        "t_opt, relative": (abs(best[0] / best[1] - 1), 0.13),  # two records
+        "loss, relative": (np.abs(ours.loss[here] / euler.loss[there] - 1).max(), 0.05),
+        "test accuracy": (np.abs(our_test[here] - euler_test[there]).max(), 0.02),
+        "t_opt, relative": (abs(best[0] / best[1] - 1), 0.13),  # two of Euler's records
         "t_label, relative": (abs(fitted[0] / fitted[1] - 1), 0.13),
         "gradients, as a share of Euler's": (ours.gradients / euler.gradients, 1 / 8),
     }
-    for name, run, *times in zip(("RKC", "Euler"), (ours, euler), best, fitted, strict=True):
-        print(f"{name}: {run.gradients:,} gradients, t_opt {times[0]:.4g}, t_label {times[1]:.4g}")
+    for name, run, *stops in zip(("RKC", "Euler"), (ours, euler), best, fitted, strict=True):
+        print(f"{name}: {run.gradients:,} gradients, t_opt {stops[0]:.4g}, t_label {stops[1]:.4g}")
     for name, (value, limit) in checks.items():
         print(f"{name}: {value:.3g} (at most {limit:g})")
     sys.exit(any(value > limit for value, limit in checks.values()))

@@ -4,6 +4,7 @@ import pickle
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import numpy as np
@@ -65,6 +66,22 @@ def test_cg_follows_flow_and_takes_tiny_problems(rng, products):
     assert not regression.interpolate(ReluNTK(), x, 0 * y, solver="cg")(x).any()
 
 
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_cg_follows_flow_far_toward_the_data_in_few_products(rng, products, monkeypatch, is_stored):
+    monkeypatch.setattr("repro.regression._operator._LARGEST_STORED_BYTES", is_stored * 1e9)
+    x, y = rng.normal(size=(600, 4)), rng.normal(size=(600, 3)) * [1e-200, 0, 1]
+    flow = partial(regression.gradient_flow, ReluNTK(), weights=rng.uniform(0.5, 2, 600))
+    ours, dense = (flow(x, y, 1e5, solver=s)(x + 0.1) * [1e200, 1, 1] for s in ("cg", "dense"))
+    assert_allclose(ours, dense, atol=1e-7)
+    assert len(products) <= 2 * 40
+    for n in 1, 3, 14:
+        ours, dense = (
+            regression.gradient_flow(ReluNTK(), x[:n], y[:n, 2], 50 * n, solver=s)(x[:20])
+            for s in ("cg", "dense")
+        )
+        assert_allclose(ours, dense, atol=1e-9)
+
+
 def test_cg_names_its_residual_where_it_cannot_converge(rng):
     with pytest.warns(AccuracyWarning, match="residual is still"):
         fit = regression.interpolate(
@@ -76,7 +93,7 @@ def test_cg_names_its_residual_where_it_cannot_converge(rng):
 @pytest.mark.parametrize(
     ("n", "filter", "cheapest"),
     [(2_000, Ridge(np.inf), "dense"), (20_000, Ridge(np.inf), "cg"), (10**5, Ridge(1.0), "cg"),
-     (10_000, Flow(1.0), "lanczos"), (50_000, Flow(1.0), "cg")],
+     (10_000, Flow(1.0), "lanczos"), (50_000, Flow(1.0), "cg"), (50_000, Flow(1e3), "cg")],
 )  # fmt: skip
 def test_auto_ranks_cg_first_for_large_problems(rng, n, filter, cheapest):
     problem = Problem.of(
@@ -155,6 +172,7 @@ for solver in "dense", "lanczos", "cg":
     fits = [
         regression.ridge(kernel, x, y, 0.5, solver=solver, weights=weights),
         regression.gradient_flow(kernel, x, y, 300.0, solver=solver, weights=weights),
+        regression.gradient_flow(kernel, x, y, 3e4, solver=solver, weights=weights),
     ]
     found[solver] = [(fit.solver, fit(x)) for fit in fits]
 found["variance"] = regression.variance(fits[0], 0.5, x[:5])
@@ -175,9 +193,9 @@ def test_on_three_accelerators_the_solvers_share_the_work_and_match_dense_algebr
     found, shards = pickle.loads((tmp_path / "found").read_bytes())
     gram = Laplace()(x)
     smoother = gram @ np.linalg.inv(gram + np.diag(0.5 / weights))
-    flow = y - scipy.linalg.expm(-300 / weights.sum() * gram * weights) @ y
+    flows = [y - scipy.linalg.expm(-t / weights.sum() * gram * weights) @ y for t in (300, 3e4)]
     for solver in "dense", "lanczos", "cg":
-        for (name, values), expected in zip(found[solver], (smoother @ y, flow), strict=True):
+        for (name, values), expected in zip(found[solver], (smoother @ y, *flows), strict=True):
             assert name == solver
             assert_allclose(values, expected, atol=1e-7)
     assert_allclose(found["variance"], np.diag(gram - smoother @ gram)[:5])

@@ -1,12 +1,15 @@
 """The measurements of Figure 3: corrupted labels on the octants of the cube."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from repro import data, kernels, networks, regression, runs
+from repro._core import threads
 from repro._core.types import Floats, Loss, PyTree
 
 if TYPE_CHECKING:
@@ -32,7 +35,8 @@ class Config(runs.Config):
 LOSSES: dict[Loss, str] = {"squared": "squared loss", "cross_entropy": "cross-entropy"}
 LOSS_FRACTION = 0.01  # t_loss, as in Figure 2
 _CLASSES = 8
-_RECORDS_PER_DECADE = 20
+# Half the gradients of train_flow's defaults; benchmarks/integrators.py holds them against Euler.
+RECORDS_PER_DECADE, TOLERANCE = 20, 0.04
 _KINK_TIMES = 10.0, 100.0, 1_000.0, 3_162.0
 _SETTLING_TIME, _STEP, _STEPS = 60.0, 0.25, 160  # the flow's curvature is below 6
 
@@ -70,15 +74,25 @@ def _curves(times: Floats, **curves: Floats) -> dict[str, Any]:
     return {name: ("time", np.asarray(c, float)) for name, c in {"time": times, **curves}.items()}
 
 
+def _side_by_side(
+    train: Callable[..., Any], config: Config, axes: dict[str, Sequence[Any]]
+) -> "xr.Dataset":
+    """`runs.grid` on all cores at once, since the runs differ too much in length to go in turn."""
+    points = list(product(*axes.values()))
+    done = dict(zip(points, threads.mapped(lambda at: train(*at), points, "runs"), strict=True))
+    return runs.grid(lambda _, **point: done[*point.values()], config, axes)
+
+
 def to_the_labels(config: Config, draw: int) -> "xr.Dataset":
     """The curves for each loss and p, until a little after t_label."""
 
-    def trained(config: Config, loss: Loss) -> "xr.Dataset":
+    def trained(loss: Loss) -> "xr.Dataset":
         samples = [_sample(config, p, draw) for p in config.corruptions]
         x, y, x_test, test_labels, seeds = map(np.array, zip(*samples, strict=True))
         every = networks.train_flow(
             networks.MirroredNetwork(config.width, _CLASSES), x, y, config.max_time,
             seed=seeds.tolist(), loss=loss, probe=x_test[0], until_label_error=0, overshoot=1.5,
+            integrator=networks.RKC(TOLERANCE), records_per_decade=RECORDS_PER_DECADE,
         )  # fmt: skip
 
         def curves(config: Config, p: float) -> dict[str, Any]:
@@ -90,25 +104,26 @@ def to_the_labels(config: Config, draw: int) -> "xr.Dataset":
 
         return runs.grid(curves, config, {"p": config.corruptions})
 
-    return runs.grid(trained, config, {"loss": list(LOSSES)})
+    return _side_by_side(trained, config, {"loss": list(LOSSES)})
 
 
 def to_the_loss(config: Config, draw: int) -> "xr.Dataset":
     """The curves of the network and of three lazy models, until t_label and t_loss are past."""
 
-    def trained(config: Config, model: str, loss: Loss, p: float) -> dict[str, Any]:
+    def trained(model: str, loss: Loss, p: float) -> dict[str, Any]:
         x, y, x_test, test_labels, seed = _sample(config, p, draw)
         network = networks.MirroredNetwork(config.width, _CLASSES)
         if model in ("network", "linearised"):
             run = networks.train_flow(
                 network if model == "network" else networks.Lazy(network, np.inf), x, y,
                 config.max_time, seed=seed, loss=loss, probe=np.r_[x, x_test], until_label_error=0,
-                until_loss=LOSS_FRACTION, records_per_decade=_RECORDS_PER_DECADE,
+                until_loss=LOSS_FRACTION, integrator=networks.RKC(TOLERANCE),
+                records_per_decade=RECORDS_PER_DECADE,
             )  # fmt: skip
             times, outputs = run.times, run.probe
         else:
-            records = np.arange(np.log10(100 * config.max_time) * _RECORDS_PER_DECADE)
-            times = np.r_[0, 0.01 * 10 ** (records / _RECORDS_PER_DECADE), config.max_time]
+            records = np.arange(np.log10(100 * config.max_time) * RECORDS_PER_DECADE)
+            times = np.r_[0, 0.01 * 10 ** (records / RECORDS_PER_DECADE), config.max_time]
             kernel = kernels.ReluNTK() if model == "NTK" else kernels.ReluNNGP()
             outputs = regression.gradient_flow(kernel, x, y, times, loss=loss)(np.r_[x, x_test])
         fitted, predicted = np.split(outputs.astype(float), [len(x)], axis=1)
@@ -119,7 +134,7 @@ def to_the_loss(config: Config, draw: int) -> "xr.Dataset":
         )  # fmt: skip
 
     models = "network", "linearised", "NTK", "outer layer"
-    return runs.grid(
+    return _side_by_side(
         trained, config, {"model": models, "loss": list(LOSSES), "p": config.corruptions}
     )
 

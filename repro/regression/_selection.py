@@ -85,7 +85,7 @@ class _Trial(NamedTuple):
 
 
 def _by_gcv(problem: Problem, n: int, family: Family, solver: str) -> Iterator[_Trial]:
-    for spectrum in _solvers.decompositions(problem, solver):
+    for spectrum in _solvers.decompositions(problem, solver, traces=True):
         largest = spectrum.values[-1] or 1.0
         least = max(spectrum.values[0] * spectrum.is_exact, 1e-7 * largest)
         yield _Trial(
@@ -109,7 +109,7 @@ def _by_held_out(
 
     if _solvers.solves_path_cheaply(kept, [family(s) for s in grid], solver):
         yield trial(partial(solve, kept, family, solver=solver), True)
-    for spectrum in _solvers.decompositions(kept, solver):
+    for spectrum in _solvers.decompositions(kept, solver, traces=False):
         yield trial(partial(_fit, spectrum, family), spectrum.is_exact)
 
 

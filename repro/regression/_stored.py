@@ -14,9 +14,9 @@ from repro.regression._products import _CPU_OPTIONS
 
 _TILE = 512
 _TILES_FOR_A_CORE = 16  # for fewer, a thread costs more than it saves
-# OpenBLAS multiplies a tile by up to three vectors on one core, and by more on all. For a few
-# vectors it is faster that each core takes tiles of its own, three vectors at a time.
-_NARROW, _FEW = 3, 9
+# OpenBLAS shares a tile's product with a matrix among the cores, after copying the tile. So few
+# vectors go faster one by one, with each core on tiles of its own.
+_FEW = 4
 
 
 @partial(jax.jit, compiler_options=_CPU_OPTIONS)
@@ -41,23 +41,24 @@ class StoredProduct:
 
         threads.for_each(fill, range(len(self._pairs)), "kernel")
 
-    def _share(self, groups: list[Floats], indices: np.ndarray) -> Floats:
-        totals = [np.zeros(blocks.shape) for blocks in groups]
+    def _share(self, blocks: Floats, indices: np.ndarray) -> Floats:
+        """What these tiles add to the product, for blocks (tile, group of vectors, row, vector)."""
+        total = np.zeros(blocks.shape)
         for index in indices:
             (i, j), tile = self._pairs[index], self._tiles[index]
-            for blocks, total in zip(groups, totals, strict=True):
-                total[i] += tile.dot(blocks[j])  # beside other threads, faster than @
+            for group in range(blocks.shape[1]):
+                total[i, group] += tile.dot(blocks[j, group])  # beside other threads, faster than @
                 if i != j:
-                    total[j] += tile.T.dot(blocks[i])
-        return np.concatenate(totals, 2)
+                    total[j, group] += tile.T.dot(blocks[i, group])
+        return total
 
     def __call__(self, vectors: Floats) -> Floats:
         (n, width), (count, size, _) = vectors.shape, self._tiles.shape
-        blocks = np.pad(vectors, ((0, -n % size), (0, 0))).reshape(-1, size, width)
-        lanes = min(len(cores.usable()), count // _TILES_FOR_A_CORE)
-        if width > _FEW or not lanes:
-            return self._share([blocks], np.arange(count)).reshape(-1, width)[:n]
-        groups = [group.copy() for group in np.array_split(blocks, -(-width // _NARROW), 2)]
+        blocks = np.pad(vectors, ((0, -n % size), (0, 0))).reshape(-1, 1, size, width)
+        if width > _FEW:
+            return self._share(blocks, np.arange(count)).reshape(-1, width)[:n]
+        lanes = max(1, min(len(cores.usable()), count // _TILES_FOR_A_CORE))
+        share = partial(self._share, blocks.swapaxes(1, 3).copy())
         with ThreadPoolExecutor(lanes) as pool:
-            shares = pool.map(partial(self._share, groups), np.array_split(range(count), lanes))
-            return np.sum(list(shares), 0).reshape(-1, width)[:n]
+            total = np.sum(list(pool.map(share, np.array_split(range(count), lanes))), 0)
+        return total.swapaxes(1, 3).reshape(-1, width)[:n]

@@ -48,6 +48,13 @@ def real_map(linear: Callable[[Vectors], Vectors], columns: Vectors) -> Vectors:
     return real + 1j * imaginary
 
 
+def orthonormal(block: Vectors, basis: Vectors) -> Vectors:
+    """Orthonormal columns that extend `basis`. Twice is enough, even where `block` lacks rank."""
+    for _ in range(2):
+        block = placed(namespace(block).linalg.qr(block - basis @ (block.T @ basis).T)[0])
+    return block
+
+
 @partial(jax.jit, donate_argnums=0)
 def _overwritten(matrix: jax.Array, block: jax.Array, start: int) -> jax.Array:
     return jax.lax.dynamic_update_slice_in_dim(matrix, block, start, 1)

@@ -68,10 +68,10 @@ def _decomposing(problem: Problem, wanted: str) -> list[tuple[float, bool, Solve
     return sorted(each, key=lambda attempt: attempt[:2])
 
 
-def decompositions(problem: Problem, wanted: str) -> Iterator[Decomposition]:
+def decompositions(problem: Problem, wanted: str, *, traces: bool) -> Iterator[Decomposition]:
     """Those of the cheapest solver first. The last one is exact."""
     for *_, solver in _decomposing(problem, wanted):
-        yield from solver.decompositions(problem)
+        yield from solver.decompositions(problem, traces)
 
 
 def solves_path_cheaply(problem: Problem, filters: Sequence[Filter], wanted: str) -> bool:

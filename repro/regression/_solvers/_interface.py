@@ -45,6 +45,9 @@ class Solver(ABC):
     def cost_of_decomposing(self, problem: Problem) -> float:
         return math.inf
 
-    def decompositions(self, problem: Problem) -> Iterator[Decomposition]:
-        """Ever better ones, on which a time or a ridge is chosen. They end when it gives up."""
+    def decompositions(self, problem: Problem, traces: bool) -> Iterator[Decomposition]:
+        """Ever better ones, on which a time or a ridge is chosen. They end when it gives up.
+
+        Without `traces`, their multiplicities will not be read.
+        """
         return iter(())

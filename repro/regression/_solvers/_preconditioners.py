@@ -14,7 +14,7 @@ import scipy.linalg
 import scipy.sparse
 from jaxtyping import Array
 
-from repro._core import memory, precision, threads
+from repro._core import devices, memory, precision, threads
 from repro._core.types import Floats
 from repro.kernels import Kernel, _evaluated
 from repro.regression import _gram
@@ -24,6 +24,7 @@ from repro.regression._vectors import Vectors, everywhere, placed, real_map
 Preconditioner = Callable[[Vectors], Vectors]
 
 _ROWS_AT_ONCE = 64
+_FEW_FEATURES = 3
 _LARGEST_FACTOR_BYTES = 1e9
 
 
@@ -50,11 +51,24 @@ def _nystrom(problem: Problem, rank: int) -> Floats:
     return factor
 
 
-def _earlier_neighbours(x: Floats, count: int) -> np.ndarray:
-    """For each row, near rows that come before it in a random order, then itself. −1 fills up."""
+def _coarse_to_fine(x: Floats) -> np.ndarray:
+    """An order in which the first rows, however many, are spread evenly.
+
+    It sorts a random order by each row's distance from the earlier ones, which is nearly as good
+    as the maximin order, and needs no pass over all pairs.
+    """
+    shuffled = np.random.default_rng(1).permutation(len(x))
+    if x.shape[1] > _FEW_FEATURES:  # there it saves no product
+        return shuffled
+    nearest = _earlier_neighbours(x, shuffled, 4)[:, 0]
+    return np.argsort(np.where(nearest < 0, -np.inf, -((x - x[nearest]) ** 2).sum(1)))
+
+
+def _earlier_neighbours(x: Floats, order: np.ndarray, count: int) -> np.ndarray:
+    """For each row, near rows that come before it in this order, then itself. −1 fills up."""
     from sklearn.neighbors import NearestNeighbors
 
-    order, start = np.random.default_rng(1).permutation(len(x)), 0
+    start = 0
     found, points = np.full((len(x), count + 1), -1), x[order] - x.mean(0)
     found[:, -1] = np.arange(len(x))
     while start < len(x):
@@ -97,11 +111,8 @@ class _Sparse(NamedTuple):
 
 def _vecchia(problem: Problem, factor: Floats, shift: float, neighbours: int) -> _Sparse:
     """A sparse G with GᵀG ≈ (K − LLᵀ + z)⁻¹: row i is what its neighbours leave open of point i."""
-    groups, n, scale = (
-        _earlier_neighbours(problem.x, neighbours),
-        len(factor),
-        problem.root_counts[:, 0],
-    )
+    groups = _earlier_neighbours(problem.x, _coarse_to_fine(problem.x), neighbours)
+    n, scale = len(factor), problem.root_counts[:, 0]
     entries, identity = np.empty(groups.shape), np.eye(groups.shape[1])
     most_rows = problem.kernel.most_rows(problem.x.shape[1:])
     size = min(_ROWS_AT_ONCE, max(1, (most_rows // len(identity)) ** 2))
@@ -131,11 +142,13 @@ def _vecchia(problem: Problem, factor: Floats, shift: float, neighbours: int) ->
 
 def _rank_and_neighbours(x: Floats, relative_shift: float) -> tuple[int, int]:
     """The sizes that took the least time on uniform points, kin40k and protein."""
-    if x.shape[1] <= 3:  # the neighbours do most of the work; 30 take half as many products again
-        return 200, 50
+    n, d = x.shape
+    if d <= _FEW_FEATURES:  # the neighbours do most of the work; 100 save a third of the products
+        return 200, 100 if n > 40_000 and not devices.float64_is_accelerated() else 50
+    rank = min(2_000, max(500, n // 16))
     if relative_shift < 0.01:
-        return 1_000, 50
-    return min(2_000, max(500, len(x) // 16)), 20  # the ridge covers much of what is local
+        return max(rank, 1_000), 20 if d >= 8 and rank > 1_000 else 50
+    return rank, 20  # the ridge covers much of what is local
 
 
 def for_one_shift(problem: Problem, shift: float, largest_entry: float) -> Preconditioner:

@@ -17,7 +17,7 @@ from repro.regression._filters import Filter
 from repro.regression._fit import Expansion
 from repro.regression._operator import Operator, is_stored
 from repro.regression._problem import Problem
-from repro.regression._solvers import _preconditioners
+from repro.regression._solvers import _long_flow, _preconditioners
 from repro.regression._solvers._interface import Solver
 from repro.regression._vectors import Vectors, everywhere, namespace, placed, real_map
 
@@ -27,6 +27,7 @@ _MOST_PRODUCTS = 1_000
 _MOST_ROWS_ON_A_CPU = 300_000  # more would take days, so they must be asked for by name
 _PATIENCE = 100  # products without halving the residual, after which it will not converge
 _POINTS_AT_ONCE = 64
+_LONG_FLOW = 30  # the strength t/n from which a low rank is too weak a preconditioner
 
 
 def _summed(rows: Vectors) -> Vectors:
@@ -93,10 +94,9 @@ class ConjugateGradients(Solver):
         def of(filter: Filter) -> float:
             if filter.shift is not None:  # the products, and the preconditioner
                 return 60 * (1 + outputs / 16) + 1e6 / n
-            # Lanczos serves flow better on a small stored matrix. Where flow goes far toward the
-            # data, the preconditioner may not suffice.
-            is_small = n < 22_000 and is_stored(n)
-            return math.inf if is_small or filter.strength > 30 else 150 * outputs
+            if n < 22_000 and is_stored(n):  # Lanczos serves flow better there
+                return math.inf
+            return (200 if filter.strength > _LONG_FLOW else 150) * outputs
 
         return sum(map(of, filters))
 
@@ -107,7 +107,9 @@ class ConjugateGradients(Solver):
             if filter.strength < 1e-100:  # the fit is 0 to all purposes, and the shifts overflow
                 continue
             most = int(min(_MOST_PRODUCTS, budget / len(filters)))
-            coefficients[:, index], residual, converged = _iterate(problem, gram, filter, most)
+            is_long = filter.shift is None and filter.strength > _LONG_FLOW
+            iterate = _long_flow.iterate if is_long else _iterate
+            coefficients[:, index], residual, converged = iterate(problem, gram, filter, most)
             if not converged and budget < math.inf:
                 return None
             if not converged:

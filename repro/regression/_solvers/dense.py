@@ -128,7 +128,7 @@ class Dense(Solver):
         quick = None if shift is None else _by_cholesky(problem, shift)
         return quick or Spectrum(problem).solve(filters)
 
-    def decompositions(self, problem: Problem) -> Iterator[Decomposition]:
+    def decompositions(self, problem: Problem, traces: bool) -> Iterator[Decomposition]:
         own = Spectrum(problem)
         ones = np.ones(len(own.values))
         yield Decomposition(problem, own.values, own.loadings, ones, own.gains, own.solve, True)

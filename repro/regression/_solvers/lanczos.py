@@ -15,10 +15,10 @@ from repro._core.types import Floats
 from repro.regression import _accuracy, _gram
 from repro.regression._filters import Filter
 from repro.regression._fit import Expansion
-from repro.regression._operator import Operator
+from repro.regression._operator import Operator, is_stored
 from repro.regression._problem import Problem
 from repro.regression._solvers._interface import Decomposition, Solver
-from repro.regression._vectors import Columns, Vectors, everywhere, namespace, placed
+from repro.regression._vectors import Columns, everywhere, namespace, orthonormal, placed
 
 _TOLERANCE = 1e-9  # on predictions, relative to max |y|
 _LARGEST_BASIS = 3_000
@@ -26,14 +26,7 @@ _USUAL_BASIS = 250
 # A pass over stored tiles is cheap unless the block is wide; recomputing them is dear anyway.
 _WIDTH_IF_STORED, _WIDTH_IF_RECOMPUTED = 2, 64
 # For a decomposition: the random vectors, which also estimate traces, and the first basis.
-_PROBES, _FIRST_BASIS = 24, 200
-
-
-def _orthonormal(block: Vectors, basis: Vectors) -> Vectors:
-    """Orthonormal columns that extend `basis`. Twice is enough, even where `block` lacks rank."""
-    for _ in range(2):
-        block = placed(namespace(block).linalg.qr(block - basis @ (block.T @ basis).T)[0])
-    return block
+_PROBES, _FIRST_BASIS, _FIRST_PASSES = 24, 200, 30
 
 
 class _Krylov:
@@ -54,7 +47,7 @@ class _Krylov:
     def extend(self) -> slice:
         """One pass over the Gram matrix. It returns the new vectors' places."""
         block = self.residual[:, : min(self._start.shape[1], self.budget - self.size)]
-        block = devices.agreed(_orthonormal(block, self._basis.matrix))
+        block = devices.agreed(orthonormal(block, self._basis.matrix))
         self._basis.append(block)
         new, self.size = slice(self.size, self._basis.count), self._basis.count
         known, image = self._basis.matrix, self.gram @ block
@@ -146,11 +139,13 @@ class Lanczos(Solver):
     def cost_of_decomposing(self, problem: Problem) -> float:
         return 15 * (_PROBES + problem.y.shape[1])
 
-    def decompositions(self, problem: Problem) -> Iterator[Decomposition]:
-        (n, outputs), due = problem.y.shape, _FIRST_BASIS
+    def decompositions(self, problem: Problem, traces: bool) -> Iterator[Decomposition]:
+        (n, outputs), count, due = problem.y.shape, _PROBES, _FIRST_BASIS
         if (budget := min(_LARGEST_BASIS, n // 2)) < _PROBES + outputs:
             return
-        probes = np.random.default_rng(0).choice([-1.0, 1.0], (n, _PROBES))
+        if not traces and is_stored(n):  # a narrow block takes more passes, but far cheaper ones
+            count, due = 1, min(due, _FIRST_PASSES * (outputs + 1))
+        probes = np.random.default_rng(0).choice([-1.0, 1.0], (n, count))
         with precision.float64():
             gram = Operator(problem.kernel, problem.x, problem.root_counts)
             krylov = _Krylov(problem, gram, probes, budget)
