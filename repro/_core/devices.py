@@ -137,7 +137,13 @@ def _over_runs(
 
 
 over_runs = jax.jit(_over_runs, static_argnums=(0, 1))
-over_small_runs = jax.jit(_over_runs, static_argnums=(0, 1), compiler_options=ON_ONE_CORE)
+# On a CPU, JAX 0.10 would drop optimisation barriers before they can keep it from repeating work.
+_KEEP_BARRIERS = ",cse_barrier_expander" * (jax.__version_info__ < (0, 11))
+over_small_runs = jax.jit(
+    _over_runs,
+    static_argnums=(0, 1),
+    compiler_options={name: passes + _KEEP_BARRIERS for name, passes in ON_ONE_CORE.items()},
+)
 
 
 def _plan(count: int, bytes_per_run: float) -> tuple[int, int]:

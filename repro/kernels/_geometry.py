@@ -25,6 +25,15 @@ def _economised_arctangent() -> list[float]:
 _ARCTANGENT = _economised_arctangent()
 
 
+def _polynomial(coefficients: list[float], x: Array) -> Array:
+    """By Estrin's scheme. In Horner's, each step would wait for the one before."""
+    terms: list[Array | float] = [*coefficients]
+    while len(terms) > 1:
+        pairs = [low + high * x for low, high in zip(terms[::2], terms[1::2], strict=False)]
+        terms, x = [*pairs, *terms[2 * len(pairs) :]], x * x
+    return jnp.asarray(terms[0])
+
+
 def root(square: Array, floor: float = 0.0) -> Array:
     """√square, but 0 with gradient 0 at or below `floor`, where √ has none."""
     return jnp.where(square <= floor, 0, jnp.sqrt(jnp.where(square <= floor, 1, square)))
@@ -53,15 +62,21 @@ def _squared_difference(a: Array, b: Array) -> Array:
 
 
 def _by_differences(x1: Points, x2: Points) -> Gram:
+    """The features must be stored before they are subtracted, as `_squared_difference` explains."""
+
     def add(total: Array, features: tuple[Array, Array]) -> tuple[Array, None]:
         for a, b in zip(*features, strict=True):
-            total = total + _squared_difference(a[:, None], b[None, :])
+            total = total + (a[:, None] - b[None, :]) ** 2
         return total, None
 
-    zero = jnp.zeros((len(x1), len(x2)), x1.dtype)
-    if x1.shape[1] <= _GROUP:
-        return add(zero, (x1.T, x2.T))[0]
-    padded = [jnp.pad(x.T, ((0, -x.shape[1] % _GROUP), (0, 0))) for x in (x1, x2)]
+    zero, d = jnp.zeros((len(x1), len(x2)), x1.dtype), x1.shape[1]
+    if d == 1:
+        return _squared_difference(x1, x2.T)
+    if d <= _GROUP:
+        # XLA would fuse a plain transposition, and then read the points with a stride, one by one.
+        identity = np.eye(d, dtype=x1.dtype)
+        return add(zero, (_inner(identity, x1), _inner(identity, x2)))[0]
+    padded = [jnp.pad(x.T, ((0, -d % _GROUP), (0, 0))) for x in (x1, x2)]
     first, second = (x.reshape(len(x) // _GROUP, _GROUP, x.shape[1]) for x in padded)
     return jax.lax.scan(add, zero, (first, second))[0]
 
@@ -142,10 +157,7 @@ def angle_from_chords(apart: Gram, together: Gram) -> Angle:
     tangent = jnp.where(turned, twice_sine - long, twice_sine) / jnp.where(
         turned, twice_sine + long, jnp.where(long > 0, long, 1)
     )
-    square, series = tangent**2, jnp.full_like(tangent, _ARCTANGENT[-1])
-    for coefficient in _ARCTANGENT[-2::-1]:
-        series = coefficient + series * square
-    radians = tangent * series + jnp.where(turned, jnp.pi / 2, 0)
+    radians = tangent * _polynomial(_ARCTANGENT, tangent**2) + jnp.where(turned, jnp.pi / 2, 0)
     return Angle(
         jnp.where(acute, radians, jnp.pi - radians), twice_sine / 2, (together - apart) / 4
     )

@@ -24,8 +24,6 @@ from repro.regression._vectors import Vectors, namespace
 _BLOCK = 4_096  # rows; an accelerator takes a block as one tile
 _TILE_ON_A_CPU = 128
 _CPU_OPTIONS = devices.ON_ONE_CORE | {"xla_cpu_prefer_vector_width": 512}  # a tile for each core
-# The newer code generator of JAX 0.10 takes three times as long over a tile that is used at once.
-_GENERATOR = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 class _Block(NamedTuple):
@@ -33,7 +31,7 @@ class _Block(NamedTuple):
     used: Array  # the tiles after these are padding
 
 
-@partial(jax.jit, static_argnums=1, compiler_options=_CPU_OPTIONS | _GENERATOR)
+@partial(jax.jit, static_argnums=1, compiler_options=_CPU_OPTIONS)
 @jax.default_matmul_precision("highest")
 def _pair(
     kernel: Kernel,
