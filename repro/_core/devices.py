@@ -7,8 +7,6 @@ beyond rounding.
 import math
 import os
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -18,13 +16,14 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from numpy.typing import ArrayLike
 
-from repro._core import checks, cores, memory, precision, progress
+from repro._core import checks, cores, memory, precision, threads
 from repro._core.types import PyTree
 from repro.errors import InputError, TooLargeError
 
 # XLA's option not to share each loop among the cores of a CPU. For a short loop that costs more
 # than it saves. Other devices have no such pass.
 ON_ONE_CORE: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+FOR_TILES = ON_ONE_CORE | {"xla_cpu_prefer_vector_width": 512}  # each core has a tile of its own
 
 
 def in_use(*, everywhere: bool = False) -> list[jax.Device]:
@@ -182,29 +181,19 @@ def each_run(
     checks.choice("dtype", dtype, ("float32", "float64"))
     count = len(jax.tree.leaves(runs)[0])
     with precision.training(dtype):
-        size, threads = _plan(count, numbers_per_run * np.dtype(dtype).itemsize)
+        size, at_once = _plan(count, numbers_per_run * np.dtype(dtype).itemsize)
     if singly:
-        size = threads = 1
+        size = at_once = 1
     size = 1 if apart else size
-
-    default = jax.config.jax_default_device  # type: ignore[attr-defined]
 
     def run_chunk(start: int) -> list[PyTree]:
         chosen = np.minimum(np.arange(start, start + size), count - 1)  # the last run fills up
         chunk = runs if count == size else jax.tree.map(itemgetter(chosen), runs)
-        with jax.default_device(default), precision.training(dtype):  # threads inherit neither
+        with precision.training(dtype):  # a thread does not inherit it
             results = jax.device_get(work(chunk))
         return [jax.tree.map(itemgetter(i), results) for i in range(min(size, count - start))]
 
     if count == size:
         return run_chunk(0)
-    results: list[PyTree] = []
-    with progress.bar("runs", count) as bar, ThreadPoolExecutor(threads) as pool:
-        starts = range(0, count, size)
-        contexts = [copy_context() for _ in starts]  # so that the threads know of this bar
-        for chunk in pool.map(
-            lambda context, start: context.run(run_chunk, start), contexts, starts
-        ):
-            results += chunk
-            bar.update(len(chunk))
-    return results
+    chunks = threads.mapped(run_chunk, range(0, count, size), "runs", at_once)
+    return [result for chunk in chunks for result in chunk]

@@ -11,7 +11,9 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 
-def mapped(work: Callable[[Item], Outcome], items: Sequence[Item], name: str) -> list[Outcome]:
+def mapped(
+    work: Callable[[Item], Outcome], items: Sequence[Item], name: str, at_once: int | None = None
+) -> list[Outcome]:
     """What the work gives for each item, under a progress bar of this name."""
     import jax  # late, so that figure modules answer --help at once
 
@@ -21,7 +23,7 @@ def mapped(work: Callable[[Item], Outcome], items: Sequence[Item], name: str) ->
         with jax.default_device(default):  # a thread does not inherit it
             return work(item)
 
-    pool, outcomes = ThreadPoolExecutor(len(cores.usable())), []
+    pool, outcomes = ThreadPoolExecutor(at_once or len(cores.usable())), []
     try:
         with progress.bar(name, len(items)) as bar:
             # With a copy of the context, each thread knows of this bar.

@@ -7,6 +7,7 @@ from ._bridge import neural_tangents as neural_tangents
 from ._layers import _ResidualNTK as _ResidualNTK
 from ._markov import _MarkovTerm as _MarkovTerm
 from ._matrix import _evaluated as _evaluated
+from ._matrix import _tile as _tile
 from ._radial import Gaussian as Gaussian
 from ._radial import Laplace as Laplace
 from ._radial import Matern as Matern

@@ -68,7 +68,7 @@ def _in_one_loop(kernel: PyTree, x1: Points, x2: Points | None = None) -> Gram:
 
 
 _tile = jax.jit(
-    jax.default_matmul_precision("highest")(_evaluated), compiler_options=devices.ON_ONE_CORE
+    jax.default_matmul_precision("highest")(_evaluated), compiler_options=devices.FOR_TILES
 )
 
 

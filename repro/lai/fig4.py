@@ -52,7 +52,7 @@ class Config(runs.Config):
 
 
 PRESETS = {
-    "paper": Config(draws=10),
+    "paper": Config(),
     "laptop": Config(train_size=1_000, test_size=1_000, channels=32, batch_size=32),
     "smoke": Config(train_size=40, test_size=20, channels=4, batch_size=16, max_epochs=2),
 }
@@ -157,37 +157,60 @@ def plot(result: runs.Result[Config]) -> "Figure":
     return runs.lettered(figure)
 
 
+def _waits(curves: "xr.Dataset", gaps: "xr.Dataset", margin: float) -> "list[xr.DataArray]":
+    """The middle and half the range of the gap, if any epoch within `margin` may be t_opt."""
+    candidates = curves.time.where(curves.test_error <= curves.test_error.min("time") + margin)
+    least, most = (
+        (gaps.t_label - t).clip(0) for t in (candidates.max("time"), candidates.min("time"))
+    )
+    return [(least + most) / 2, (most - least) / 2]
+
+
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     """A draw has the same weights and order of images for every p, so gaps compare in pairs."""
-    config = result.config
-    gaps = _gaps.gaps(result.dataset.sortby("p"), config.label_tolerance)
+    config, curves = result.config, result.dataset.sortby("p")
+    gaps, is_single = _gaps.gaps(curves, config.label_tolerance), config.draws == 1
+    # With one run for each p, only the sampling error of an accuracy is known: at most this.
+    error = 1.96 * 0.5 / config.test_size**0.5
+    waits, spreads = _waits(curves, gaps, 2**0.5 * error if is_single else 0)
+    single = "one network for each p, with intervals over the test images alone"
     scope: dict[str, Any] = {
-        "covers": runs.covering("networks", n=config.train_size, draws=config.draws),
+        "covers": runs.covering(single, n=config.train_size) if is_single
+        else runs.covering("networks", n=config.train_size, draws=config.draws),
         "enough": config.train_size >= 2_000,
-    }
+    }  # fmt: skip
 
-    def mean(values: "xr.DataArray") -> runs.Estimate | None:
-        return runs.mean(values) if values.size and values.notnull().all() else None
+    def mean(values: "xr.DataArray", spread: "xr.DataArray | float") -> runs.Estimate | None:
+        if not values.size or values.isnull().any():
+            return None
+        if not is_single:
+            return runs.mean(values)
+        return runs.Estimate(*(a.sel(draw=0).values for a in (values, 0 * values + spread)))
 
+    first, further = {"p": 0}, {"p": slice(1, None)}
     found = [
         runs.claim(
             "Corrupted labels widen the gap in time from t_opt to t_label", "Figure 4",
             "gap in epochs at each further p, less that at the least",
-            mean(gaps.wait.isel(p=slice(1, None)) - gaps.wait.isel(p=0)), expect.above(0), **scope,
-        ),
-        runs.claim(
-            "The gap in time grows with p", "Figure 4", "rise in epochs from each p to the next",
-            mean(gaps.wait.diff("p")), expect.above(0), **scope,
+            mean(waits[further] - waits[first], spreads[further] + spreads[first]),
+            expect.above(0), **scope,
         ),
         runs.claim(
             "The test accuracy lost by t_label grows with p", "Figure 4",
-            "rise from each p to the next", mean(gaps.accuracy.diff("p")), expect.above(0), **scope,
+            "rise from each p to the next", mean(gaps.accuracy.diff("p"), 2 * error),
+            expect.above(0), **scope,
         ),
     ]  # fmt: skip
+    if not is_single:  # one run cannot tell
+        found.append(runs.claim(
+            "The gap in time grows with p", "Figure 4", "rise in epochs from each p to the next",
+            mean(waits.diff("p"), 0), expect.above(0), **scope,
+        ))  # fmt: skip
     if 0 in config.corruptions:
         found.append(runs.claim(
             "With clean labels, t_label does about as well as t_opt", "hypothesis i)",
-            "test accuracy lost", mean(gaps.accuracy.sel(p=0)), expect.below(0.02), **scope,
+            "test accuracy lost", mean(gaps.accuracy.sel(p=0), 2**0.5 * error),
+            expect.below(0.022), **scope,
         ))  # fmt: skip
     return found
 

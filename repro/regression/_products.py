@@ -23,7 +23,6 @@ from repro.regression._vectors import Vectors, namespace
 
 _BLOCK = 4_096  # rows; an accelerator takes a block as one tile
 _TILE_ON_A_CPU = 128
-_CPU_OPTIONS = devices.ON_ONE_CORE | {"xla_cpu_prefer_vector_width": 512}  # a tile for each core
 
 
 class _Block(NamedTuple):
@@ -31,7 +30,7 @@ class _Block(NamedTuple):
     used: Array  # the tiles after these are padding
 
 
-@partial(jax.jit, static_argnums=1, compiler_options=_CPU_OPTIONS)
+@partial(jax.jit, static_argnums=1, compiler_options=devices.FOR_TILES)
 @jax.default_matmul_precision("highest")
 def _pair(
     kernel: Kernel,

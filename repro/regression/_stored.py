@@ -5,24 +5,16 @@ from functools import partial
 
 import jax
 import numpy as np
-from jaxtyping import Array
 
 from repro._core import cores, precision, threads
 from repro._core.types import Floats
-from repro.kernels import Kernel, _evaluated
-from repro.regression._products import _CPU_OPTIONS
+from repro.kernels import Kernel, _tile
 
 _TILE = 512
 _TILES_FOR_A_CORE = 16  # for fewer, a thread costs more than it saves
 # OpenBLAS shares a tile's product with a matrix among the cores, after copying the tile. So few
 # vectors go faster one by one, with each core on tiles of its own.
 _FEW = 4
-
-
-@partial(jax.jit, compiler_options=_CPU_OPTIONS)
-@jax.default_matmul_precision("highest")
-def _tile(kernel: Kernel, x1: Array, x2: Array) -> Array:
-    return _evaluated(kernel, x1, x2)
 
 
 class StoredProduct:

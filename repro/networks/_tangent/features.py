@@ -93,6 +93,8 @@ def _errors_of_the_shortcut(model: Model, uses: tuple[tuple[int, int], ...]) -> 
     variables, example = model.initial(0), model.zeros(1)[0]
     example += 0 if model.takes_integers else irregular(example.shape)
     leaves = [a + irregular(a.shape) / a.size**0.5 for a in jax.tree.leaves(variables["params"])]
+    for i, _ in uses:  # so that XLA need not compile the draws of these
+        leaves[i] = irregular(leaves[i].shape).astype(leaves[i].dtype) * (2 / len(leaves[i])) ** 0.5
     zeros = {i: jnp.zeros((count, leaves[i].shape[1]), leaves[i].dtype) for i, count in uses}
 
     def f(leaves: list[Array], nudges: dict[int, Array]) -> tuple[Array, dict[int, list[Array]]]:
