@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -155,6 +156,21 @@ def test_cells_of_unequal_length_are_padded_and_sections_come_back():
     result = runs.Result(runs.Config(), runs.with_sections({"t": ("t", [7])}, long=curves, no=None))
     xr.testing.assert_equal(result.section("long"), curves)
     assert not result.section("no")
+
+
+def test_a_grid_in_threads_keeps_the_order_of_its_points(monkeypatch):
+    monkeypatch.setattr("repro._core.cores.usable", lambda: [0, 1])
+    last_has_begun, parts = threading.Event(), runs.Parts()
+
+    def measure(config, n):
+        if n == 2:
+            last_has_begun.set()
+        assert n == 1 or last_has_begun.wait(60)  # so the second point ends before the first
+        return {"square": n**2}
+
+    found = runs.grid(measure, runs.Config(), {"n": [0, 1, 2]}, parts, label="{n}", threaded=True)
+    assert_array_equal(found.square, [0, 1, 4])
+    assert list(parts.environments) == ["0", "1", "2"]
 
 
 def test_without_flock_a_killed_run_blocks_nothing_and_leaves_nothing_half_written(

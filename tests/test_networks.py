@@ -119,6 +119,23 @@ def test_rkc_needs_an_eighth_of_eulers_gradients(rng, optimised):
     assert euler.gradients > 8 * rkc.gradients
 
 
+def test_rkcs_longest_steps_follow_a_stiff_linear_flow_in_float32(rng):
+    rates = np.geomspace(1e-8, 5, 60)
+    basis, end = np.linalg.qr(rng.normal(size=(60, 60)))[0], rng.normal(size=60)
+    hessian, target = jnp.float32(basis * rates @ basis.T), jnp.float32(basis @ end)
+
+    def gradient_at(position):
+        return jnp.matmul(hessian, position - target, precision="highest")
+
+    step, time, longest = jax.jit(partial(RKC().step, gradient_at)), 0.0, 0
+    point = RKC().init(gradient_at, jnp.zeros(60))
+    while time < 1e6 - 1:
+        before, (point, gained) = point.gradients, step(point, 5.0, 1e6 - time)
+        time, longest = time + float(gained), max(longest, point.gradients - before)
+    assert longest > 700
+    assert_allclose(basis.T @ point.position, -np.expm1(-rates * time) * end, atol=0.03)
+
+
 def test_a_wide_network_follows_its_kernels_flow():
     network, times, probe = MirroredNetwork(50_000), [1.0, 30.0], np.linspace(0, 1, 31)
     history = train_flow(network, X, Y, times, probe=probe)

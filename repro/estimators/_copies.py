@@ -20,7 +20,8 @@ _FAR_CLOSER = 5  # times
 _SAME_Y = 1e-3  # of its standard deviation, which allows for a copy that was rounded
 _NEIGHBOURS = 16  # so a row is found with up to 15 inexact copies
 _MOST_REPEATS = 1_000
-_FEW_ROWS = 1_000  # all their distances take less time than the import of a search
+_FEW_ROWS = 1_000  # all their distances take less time than the import of a search,
+_FEW_FEATURES = 200  # unless each row is as long as an image
 
 
 def _unit(weights: Floats) -> float:
@@ -45,7 +46,7 @@ def repeats(sample: Sample) -> np.ndarray:
 
 def _nearest(X: Floats, count: int) -> tuple[Floats, np.ndarray]:
     """Each row's distances from the nearest others, in rising order, and their indices."""
-    if len(X) <= _FEW_ROWS:
+    if len(X) <= _FEW_ROWS and len(X) * X.size <= _FEW_FEATURES * _FEW_ROWS**2:
         distances = cdist(X, X) + np.diag(np.full(len(X), np.inf))
         others = distances.argsort(1)[:, :count]
         return np.take_along_axis(distances, others, 1), others

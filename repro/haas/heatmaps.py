@@ -73,6 +73,12 @@ def compute(config: Config) -> runs.Result[Config]:
     )
 
 
+def _number(value: float) -> str:
+    factor, _, power = f"{value:g}".partition("e")
+    times = "" if factor == "1" else rf"{factor} \cdot "
+    return f"${times}10^{{{int(power)}}}$" if power else factor
+
+
 @runs.styled
 def plot(result: runs.Result[Config]) -> "Figure":
     config = result.config
@@ -86,8 +92,8 @@ def plot(result: runs.Result[Config]) -> "Figure":
             colour = "w" if risk > 0.3 else "k"
             axis.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
         axis.axvline(0.5, color="w", linewidth=3)
-        axis.set_xticks(range(risks.shape[1]), ["ridge", *(f"{g:g}" for g in config.gammas)])
-        axis.set_yticks(range(len(risks)), [f"{rho:g}" for rho in config.rhos])
+        axis.set_xticks(range(risks.shape[1]), ["ridge", *map(_number, config.gammas)])
+        axis.set_yticks(range(len(risks)), [_number(rho) for rho in config.rhos])
         axis.set(xlabel=r"spike bandwidth $\gamma$", ylabel=r"spike height $\rho$", title=name)
         axis.spines[:].set_visible(False)
     ours = [axis for axis in axes if axis.figure is figure]  # one may be the caller's

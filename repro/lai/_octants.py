@@ -1,15 +1,12 @@
 """The measurements of Figure 3: corrupted labels on the octants of the cube."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from repro import data, kernels, networks, regression, runs
-from repro._core import threads
 from repro._core.types import Floats, Loss, PyTree
 
 if TYPE_CHECKING:
@@ -74,19 +71,10 @@ def _curves(times: Floats, **curves: Floats) -> dict[str, Any]:
     return {name: ("time", np.asarray(c, float)) for name, c in {"time": times, **curves}.items()}
 
 
-def _side_by_side(
-    train: Callable[..., Any], config: Config, axes: dict[str, Sequence[Any]]
-) -> "xr.Dataset":
-    """`runs.grid` on all cores at once, since the runs differ too much in length to go in turn."""
-    points = list(product(*axes.values()))
-    done = dict(zip(points, threads.mapped(lambda at: train(*at), points, "runs"), strict=True))
-    return runs.grid(lambda _, **point: done[*point.values()], config, axes)
-
-
 def to_the_labels(config: Config, draw: int) -> "xr.Dataset":
     """The curves for each loss and p, until a little after t_label."""
 
-    def trained(loss: Loss) -> "xr.Dataset":
+    def trained(config: Config, loss: Loss) -> "xr.Dataset":
         samples = [_sample(config, p, draw) for p in config.corruptions]
         x, y, x_test, test_labels, seeds = map(np.array, zip(*samples, strict=True))
         every = networks.train_flow(
@@ -104,13 +92,13 @@ def to_the_labels(config: Config, draw: int) -> "xr.Dataset":
 
         return runs.grid(curves, config, {"p": config.corruptions})
 
-    return _side_by_side(trained, config, {"loss": list(LOSSES)})
+    return runs.grid(trained, config, {"loss": list(LOSSES)}, threaded=True)
 
 
 def to_the_loss(config: Config, draw: int) -> "xr.Dataset":
     """The curves of the network and of three lazy models, until t_label and t_loss are past."""
 
-    def trained(model: str, loss: Loss, p: float) -> dict[str, Any]:
+    def trained(config: Config, model: str, loss: Loss, p: float) -> dict[str, Any]:
         x, y, x_test, test_labels, seed = _sample(config, p, draw)
         network = networks.MirroredNetwork(config.width, _CLASSES)
         if model in ("network", "linearised"):
@@ -134,9 +122,8 @@ def to_the_loss(config: Config, draw: int) -> "xr.Dataset":
         )  # fmt: skip
 
     models = "network", "linearised", "NTK", "outer layer"
-    return _side_by_side(
-        trained, config, {"model": models, "loss": list(LOSSES), "p": config.corruptions}
-    )
+    axes = {"model": models, "loss": list(LOSSES), "p": config.corruptions}
+    return runs.grid(trained, config, axes, threaded=True)
 
 
 def _rates(network: "networks.MirroredNetwork", path: PyTree, x: Floats, y: Floats) -> Floats:

@@ -29,10 +29,12 @@ def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Conf
     shared, further = config.changed(draws=1, long_draws=0), {"draw": range(config.long_draws)}
     curves = runs.grid(
         _octants.to_the_labels, shared, {"draw": range(config.draws)}, parts, label="draw{draw}",
-        keep=True,
+        keep=True, threaded=True,
     )  # fmt: skip
     long, kinks = (
-        runs.grid(measure, shared, further, parts, keep=True) if config.long_draws else None
+        runs.grid(measure, shared, further, parts, keep=True, threaded=True)
+        if config.long_draws
+        else None
         for measure in (_octants.to_the_loss, _octants.kinks)
     )
     return runs.Result(config, runs.with_sections(curves, long=long, kinks=kinks))

@@ -144,7 +144,7 @@ def _plot_needed(result: runs.Result[Config]) -> "Figure":
                 )
             # A power law is fitted only up to the first size whose width was not measured.
             count = int(is_measured.cumprod().sum())
-            if count > 1 and (np.diff(needed[:count]) > 0).all():
+            if count > 2 and (np.diff(needed[:count]) > 0).all():
                 exponent = runs.slope(sizes[:count], needed[:count]).value
                 place = np.sqrt(sizes[0] * sizes[1]), np.sqrt(needed[0] * needed[1])
                 axis.annotate(

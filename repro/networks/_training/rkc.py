@@ -19,7 +19,8 @@ from repro.networks._training.integrator import Point, first_point
 
 # Far more than the customary 2/13: ReLU's kinks keep exciting the stiff directions.
 _DAMPING = 2.0
-_STAGES = np.unique(np.geomspace(2, 250, 50).round().astype(np.int32))
+_STAGES = np.unique(np.r_[np.geomspace(2, 250, 50), np.geomspace(250, 800, 9)].round().astype(int))
+_FIRST_ROWS = np.cumsum(_STAGES + 1) - (_STAGES + 1)  # of each count of stages in the table
 _CURVATURE_MARGIN = 1.15
 _STAGES_AT_ONCE = 8
 
@@ -32,21 +33,20 @@ def _tables() -> tuple[Floats, Floats]:
     In increments, rounding the c to float32 does not add up over the stages. c₄ is
     zero but at the middle stage, whose move it stretches to the whole step.
     """
-    bounds, table = np.zeros(len(_STAGES)), np.zeros((len(_STAGES), _STAGES[-1] + 1, 5))
+    bounds, table = np.zeros(len(_STAGES)), np.zeros(((_STAGES + 1).sum(), 5))
     for row, s in enumerate(_STAGES.tolist()):
+        own = table[_FIRST_ROWS[row] :][: s + 1]
         w0, j = 1 + _DAMPING / s**2, np.arange(s + 1)
         value, angle = np.cosh(j * np.arccosh(w0)), np.arccosh(w0)
         slope = j * np.sinh(j * angle) / np.sinh(angle)
         bend = (j**2 * value - w0 * slope) / (w0**2 - 1)
         w1, b = slope[s] / bend[s], np.pad(bend[2:] / slope[2:] ** 2, (2, 0), mode="edge")
         mu, nu, pull = 2 * w0 * b[2:] / b[1:-1], -b[2:] / b[:-2], 2 * w1 * b[2:] / b[1:-1]
-        table[row, 1, 3] = b[1] * w1
-        table[row, 2 : s + 1, :4] = np.stack(
-            [mu + nu - 1, -nu, pull, pull * (b * value - 1)[1:-1]], 1
-        )
+        own[1, 3] = b[1] * w1
+        own[2:, :4] = np.stack([mu + nu - 1, -nu, pull, pull * (b * value - 1)[1:-1]], 1)
         elapsed = w1 * b * slope
         middle = np.abs(elapsed[:s] - 0.5).argmin() or 1
-        table[row, middle, 4] = 1 / elapsed[middle]
+        own[middle, 4] = 1 / elapsed[middle]
         bounds[row] = (1 + w0) / w1
     return bounds, table
 
@@ -105,10 +105,10 @@ class RKC:
             1, jnp.ceil(room / jnp.minimum(point.proposal, reach[-1]) - 1e-3)
         )
         row = jnp.minimum(jnp.searchsorted(reach, length), len(_STAGES) - 1)
-        stages = jnp.asarray(_STAGES)[row]
+        stages, first = (jnp.asarray(a, jnp.int32)[row] for a in (_STAGES, _FIRST_ROWS))
 
         def stage(j: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-            (move, increment, gradient, straight), c = carry, table[row, j]
+            (move, increment, gradient, straight), c = carry, table[first + j]
             push = c[2] * gradient + c[3] * point.gradient
             increment = c[0] * move + c[1] * increment - length * push
             move += increment

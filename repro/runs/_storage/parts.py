@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from repro._core import files, progress
+from repro._core import files, progress, threads
 from repro.errors import DataError, InputError
 from repro.runs import _archive, _axes, _migration, _origins
 from repro.runs._config import Config, plain
@@ -74,7 +74,8 @@ class Parts:
             file = Path(f"{keys.folder(folder, self.experiment, config, prefix=prefix)}.npz")
             is_wanted = not self.recompute or label in self.environments
             if devices.on_all_processes(is_wanted and file.exists()):
-                self.reused |= {label} - self.environments.keys()
+                if label not in self.environments:
+                    self.reused.add(label)
                 self.environments[label], dataset = self._stored(file, config, point)
                 return dataset
         described = _origins.describe(self.experiment.source if self.experiment else b"")
@@ -99,6 +100,13 @@ class Parts:
             )  # fmt: skip
 
 
+def _is_one_process() -> bool:
+    """Several processes must all make their calls in the same order, which threads would not."""
+    import jax
+
+    return jax.process_count() == 1
+
+
 def grid(
     measure: Callable[..., _axes.Arrays],
     config: C | Callable[..., C],
@@ -107,6 +115,7 @@ def grid(
     *,
     label: str | None = None,
     keep: bool = False,
+    threaded: bool = False,
 ) -> "xr.Dataset":
     """Call `measure(config, **point)` at every point of a grid, and join what it returns.
 
@@ -120,6 +129,7 @@ def grid(
             interrupted goes on where it was.
         label: The name of a point's file, such as "n{n}". By default it is made from the point.
         keep: At the `paper` preset, keep the parts after the result is stored, for other runs.
+        threaded: Take one point on each core at once. `measure` must then be safe in threads.
 
     Returns:
         A dataset with these axes in front. Where points differ in their own coordinates or arrays,
@@ -142,9 +152,18 @@ def grid(
         parts._grids[title] += 1  # a second grid of one function may have been given other data
         again = "" if parts._grids[title] == 1 else f".{parts._grids[title]}"
         label = "-".join([title + again, *(f"{name}_{{{name}}}" for name in axes)])
-    cells = {}
-    for place in progress.track(itertools.product(*distinct.values()), title):
+    places, earlier = list(itertools.product(*distinct.values())), list(parts.environments)
+    labels = {place: label.format(**dict(zip(axes, place, strict=True))) for place in places}
+
+    def cell(place: tuple) -> "xr.Dataset":
         point = dict(zip(axes, place, strict=True))
         own = config if isinstance(config, Config) else config(**point)
-        cells[place] = parts._get(measure, own, point, label.format(**point), keep)
+        return parts._get(measure, own, point, labels[place], keep)
+
+    if not (threaded and len(places) > 1 and _is_one_process()):
+        return _axes.stacked({at: cell(at) for at in progress.track(places, title)}, distinct)
+    cells = dict(zip(places, threads.mapped(cell, places, title), strict=True))
+    # The origins are listed in the order of the grid, and not in that of finishing.
+    ordered = dict.fromkeys([*earlier, *labels.values(), *parts.environments])
+    parts.environments = {name: parts.environments[name] for name in ordered}
     return _axes.stacked(cells, distinct)
