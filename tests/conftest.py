@@ -29,6 +29,7 @@ if metadata.version("jaxlib").startswith("0.10."):  # its older code generator i
 gc.set_threshold(50_000, 20, 100)  # tracing makes many small objects, and few cycles
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["PJRT_NPROC"] = "1"  # each core has a worker
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # and all workers share a GPU
 
 hypothesis.settings.register_profile(
     "quick", deadline=None, derandomize=True, max_examples=25, database=None

@@ -74,7 +74,7 @@ def _by_differences(x1: Points, x2: Points) -> Gram:
         return _squared_difference(x1, x2.T)
     if d <= _GROUP:
         # XLA would fuse a plain transposition, and then read the points with a stride, one by one.
-        identity = np.eye(d, dtype=x1.dtype)
+        identity = jnp.asarray(np.eye(d, dtype=x1.dtype))
         return add(zero, (_inner(identity, x1), _inner(identity, x2)))[0]
     padded = [jnp.pad(x.T, ((0, -d % _GROUP), (0, 0))) for x in (x1, x2)]
     first, second = (x.reshape(len(x) // _GROUP, _GROUP, x.shape[1]) for x in padded)
