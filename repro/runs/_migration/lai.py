@@ -77,7 +77,8 @@ def fig4(config: Settings, arrays: Arrays) -> Any:  # noqa: ANN401
 
 
 def convergence_part(config: Settings, arrays: Arrays, n: int, m: int) -> Any:  # noqa: ANN401
-    times = np.r_[0, np.geomspace(config.max_time / 1e6, config.max_time, 49)]
+    # A whole result stores them, and another processor would round their last digits differently.
+    times = arrays.get("times", np.r_[0, np.geomspace(config.max_time / 1e6, config.max_time, 49)])
     own = named(arrays, {"kernel function risk": "draw time", "ntk_bend": "x"}) | coordinates(
         time=times
     )
@@ -93,7 +94,7 @@ def convergence(config: Settings, arrays: Arrays) -> Any:  # noqa: ANN401
     endings, cells = {n: f"_{n}" for n in config.more_points or ()} | {config.points: ""}, {}
     for (n, ending), (index, m) in product(endings.items(), enumerate(config.widths)):
         keys = [key for key in ("kernel", "function", "risk", "bends") if key + ending in arrays]
-        own = {key: arrays[key + ending][:, index] for key in keys}
+        own = {key: arrays[key + ending][:, index] for key in keys} | {"times": arrays["times"]}
         if not ending and "ntk_bend" in arrays:
             own["ntk_bend"] = arrays["ntk_bend"]
         cells[n, m] = convergence_part(config, own, n, m)
