@@ -4,8 +4,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import jax
 import numpy as np
@@ -13,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from repro import runs
-from repro._core import files
+from repro._core import files, progress
 from repro.errors import DataError, InputError
 from repro.runs import expect
 from repro.runs._storage import store
@@ -251,3 +253,16 @@ def test_figure_4_resumes_after_kill_and_ends_where_an_unbroken_run_does(
     assert saved[0] > 2
     for name, array in runs.run("lai.fig4", "smoke", **settings).items():
         assert_array_equal(resumed[name], array)
+
+
+def test_a_bar_on_a_closed_pipe_does_not_hang_other_threads():
+    def open_a_bar(**options):
+        with progress.bar("work", 1, **options) as bar:
+            bar.refresh()
+
+    with pytest.raises(BrokenPipeError):
+        open_a_bar(file=Mock(write=Mock(side_effect=BrokenPipeError)))
+    other = threading.Thread(target=open_a_bar, daemon=True)
+    other.start()
+    other.join(20)
+    assert not other.is_alive()

@@ -12,13 +12,20 @@ T = TypeVar("T")
 _showing = ContextVar("showing", default=False)
 
 
+class _Bar(tqdm):
+    def refresh(self, nolock: bool = False, lock_args: object = None) -> bool:
+        # tqdm keeps its lock if a closed pipe or Ctrl-C ends the drawing, and other threads hang.
+        with self.get_lock():
+            return super().refresh(nolock=True)
+
+
 @contextmanager
 def bar(description: str, total: float | None, **options: object) -> Iterator[tqdm]:
     """A bar that appears once the work has taken two seconds, unless one is already open."""
     live = sys.stderr.isatty() or "ipykernel" in sys.modules
     if _showing.get():
         options["disable"] = True
-    with tqdm(
+    with _Bar(
         desc=description,
         total=total,
         delay=2,
