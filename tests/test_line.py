@@ -32,9 +32,11 @@ def derivatives(network, variables, x):
 DYADIC = st.integers(-8, 8).map(lambda k: k / 4)
 
 
-@given(arrays(float, (4, 12), elements=DYADIC), st.sampled_from([1, 2]))
-def test_values_and_derivatives_equal_the_plain_networks_at_every_tie(numbers, outputs):
-    x, w, b, a = numbers
+# The points are multiplied, compared and searched, in that order.
+@pytest.mark.parametrize(("points", "outputs"), [(5, 2), (12, 1), (33, 2)])
+@given(arrays(float, (3, 12), elements=DYADIC), st.data())
+def test_values_and_derivatives_equal_the_plain_networks_at_every_tie(points, outputs, own, data):
+    (w, b, a), x = own, data.draw(arrays(float, points, elements=DYADIC))
     own = {"w": w[None], "b_hidden": b, "a": np.array([a, b][:outputs]), "b": a[:outputs]}
     with jax.enable_x64(True):
         ours, plain = (
@@ -44,8 +46,9 @@ def test_values_and_derivatives_equal_the_plain_networks_at_every_tie(numbers, o
     jax.tree.map(partial(assert_allclose, atol=1e-11), ours, plain)
 
 
-def test_float32_keeps_its_digits_over_many_neurons_and_crowded_points(rng):
-    x = np.r_[rng.normal(size=20), 0.3 + 1e-6 * np.arange(20), 50.0].astype(np.float32)[:, None]
+@pytest.mark.parametrize("k", [3, 12, 20])
+def test_float32_keeps_its_digits_over_many_neurons_and_crowded_points(rng, k):
+    x = np.r_[rng.normal(size=k), 0.3 + 1e-6 * np.arange(k), 50.0].astype(np.float32)[:, None]
     w, b, a = rng.normal(size=(3, 200_000)).astype(np.float32)
     own = {"w": w[None], "b_hidden": b, "a": a[None], "b": np.zeros(1, np.float32)}
     ours = jax.jit(MirroredNetwork(200_000).apply)({"params": own}, x)
@@ -53,11 +56,11 @@ def test_float32_keeps_its_digits_over_many_neurons_and_crowded_points(rng):
 
 
 def test_training_takes_the_short_way_and_ends_where_the_plain_way_does():
-    x, fast = np.linspace(0, 1, 20), MirroredNetwork(300)
+    x, fast = np.linspace(0, 1, 40), MirroredNetwork(300)
     program = jax.make_jaxpr(fast.apply)(
         jax.eval_shape(fast.init, jax.random.key(0), x[:, None]), x[:, None]
     )
-    assert "[20,300]" not in str(program)
+    assert "[40,300]" not in str(program)
     ours, plain = (
         networks.train_flow(
             net, x, np.sin(6 * x), [5.0], integrator=networks.Euler(), dtype="float64"

@@ -7,7 +7,7 @@ beyond rounding.
 import math
 import os
 from collections.abc import Callable, Hashable
-from functools import partial
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any
 
@@ -136,13 +136,15 @@ def _over_runs(
 
 
 over_runs = jax.jit(_over_runs, static_argnums=(0, 1))
-# On a CPU, JAX 0.10 would drop optimisation barriers before they can keep it from repeating work.
-_KEEP_BARRIERS = ",cse_barrier_expander" * (jax.__version_info__ < (0, 11))
-over_small_runs = jax.jit(
-    _over_runs,
-    static_argnums=(0, 1),
-    compiler_options={name: passes + _KEEP_BARRIERS for name, passes in ON_ONE_CORE.items()},
-)
+
+
+@cache
+def over_runs_on_a_cpu(*, on_one_core: bool) -> Callable[..., PyTree]:
+    skipped = [*ON_ONE_CORE.values()] * on_one_core
+    # JAX 0.10 would drop optimisation barriers before they can keep it from repeating work.
+    skipped += ["cse_barrier_expander"] * (jax.__version_info__ < (0, 11))
+    options = {"xla_disable_hlo_passes": ",".join(skipped)} if skipped else {}
+    return jax.jit(_over_runs, static_argnums=(0, 1), compiler_options=options)
 
 
 def _plan(count: int, bytes_per_run: float) -> tuple[int, int]:

@@ -4,11 +4,20 @@ A neuron is active on the half-line to one side of its kink. So a sum over the a
 a running sum along the sorted points, to which each neuron is added where its half-line begins.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 _BUCKETS_PER_POINT = 4
+# For few points, comparing with each is quicker than searching, to run and above all to compile.
+_MOST_TO_COMPARE = 32
+_MOST_TO_MULTIPLY = 7  # and for these, so is a product with the n × m pattern of active neurons
+
+# XLA would fuse all that feeds a look-up into it, and redo that for each neuron without vectors.
+_apart = jax.lax.optimization_barrier
+_times = partial(jnp.matmul, precision="highest")
 
 
 def _at(table: Array, places: Array) -> Array:
@@ -34,9 +43,8 @@ def _by_buckets(x: Float[Array, " n"], kinks: Float[Array, " m"]) -> Int[Array, 
     scale = buckets / jnp.maximum(x[-1] - x[0], 1e-20)
 
     def bucket(z: Array) -> Array:
-        return (
-            jnp.nan_to_num((z - x[0]) * scale).clip(0, buckets).astype(jnp.int32).clip(0, buckets)
-        )
+        place = jnp.nan_to_num((z - x[0]) * scale).clip(0, buckets)
+        return _apart(place.astype(jnp.int32).clip(0, buckets))
 
     def bisect(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         count, span = carry
@@ -46,8 +54,27 @@ def _by_buckets(x: Float[Array, " n"], kinks: Float[Array, " m"]) -> Int[Array, 
 
     sizes = jnp.zeros(buckets + 1, jnp.int32).at[bucket(x)].add(1)
     padded = jnp.pad(x, (0, len(x)), constant_values=jnp.nan)
-    start = _at(sizes.cumsum(dtype=jnp.int32) - sizes, bucket(kinks)), sizes.max()
+    start = _at(_apart(sizes.cumsum(dtype=jnp.int32) - sizes), bucket(kinks)), sizes.max()
     return jax.lax.while_loop(lambda carry: carry[1] > 0, bisect, start)[0]
+
+
+def _ranks(x: Array, kinks: Array) -> tuple[Int[Array, " n"], Int[Array, " m"]]:
+    """The place of each point among the sorted ones, and how many are at most each kink."""
+    if len(x) <= _MOST_TO_COMPARE:
+        below, behind = x[:, None] < x[None], x[:, None] <= kinks[None]
+        return below.sum(0, dtype=jnp.int32), behind.sum(0, dtype=jnp.int32)
+    order = jnp.argsort(x)
+    rank = jnp.zeros_like(order).at[order].set(jnp.arange(len(x), dtype=order.dtype))
+    return rank, _count_up_to(x[order], kinks)
+
+
+def _summed_up_to(
+    sums: Float[Array, "terms 2 cells"], last: Int[Array, "2 n"]
+) -> Float[Array, "terms 2 n"]:
+    if last.shape[1] <= _MOST_TO_COMPARE:
+        counts = (jnp.arange(sums.shape[2])[None, :, None] <= last[:, None]).astype(sums.dtype)
+        return jnp.stack([_times(sums[:, side], counts[side]) for side in (0, 1)], 1)
+    return sums.cumsum(-1)[:, jnp.arange(2)[:, None], last]
 
 
 def active_sums(
@@ -58,31 +85,37 @@ def active_sums(
 ) -> Float[Array, "terms 2 n"]:
     """Σ term_r over the neurons with w_r·x + b_r > 0: first facing right, then facing left."""
     w, b, x = jax.lax.stop_gradient((w, b, x))
-    n, size, order = len(x), len(x) + 1, jnp.argsort(x)
-    rank = jnp.zeros_like(order).at[order].set(jnp.arange(n, dtype=order.dtype))
+    n, size = len(x), len(x) + 1
     # A point on a kink is inactive, so a kink that faces left is moved by the last digit.
     kinks = jnp.where(w == 0, jnp.where(b > 0, -jnp.inf, jnp.inf), -b / w)
     nudge = jnp.finfo(w.dtype).eps * jnp.abs(jnp.nan_to_num(kinks)) + jnp.finfo(w.dtype).tiny
-    behind = _count_up_to(x[order].astype(w.dtype), jnp.where(w < 0, kinks - nudge, kinks))
+    rank, behind = _ranks(x.astype(w.dtype), _apart(jnp.where(w < 0, kinks - nudge, kinks)))
     cells = jnp.where(w < 0, size + n - behind, behind)  # the inactive points, on either side
     # Each block of neurons has its own cells, since one long sum would round too much in float32.
     block = max(2_048, 16 << n.bit_length())
     blocks = -(-len(w) // block)
-    cells += 2 * size * (jnp.arange(len(w), dtype=jnp.int32) // block)
+    cells = _apart(cells + 2 * size * (jnp.arange(len(w), dtype=jnp.int32) // block))
 
     def running(term: Array) -> Array:
         empty = jnp.zeros(blocks * 2 * size, term.dtype)
-        added = empty.at[cells].add(term, mode="promise_in_bounds", wrap_negative_indices=False)
-        return added.reshape(blocks, 2, size).sum(0)
+        added = empty.at[cells].add(
+            _apart(term), mode="promise_in_bounds", wrap_negative_indices=False
+        )
+        return _apart(added).reshape(blocks, 2, size).sum(0)
 
-    sums = jnp.stack([running(term) for term in terms]).cumsum(-1)
-    return jnp.stack([sums[:, 0, rank], sums[:, 1, n - 1 - rank]], 1)
+    sums = jnp.stack([running(term) for term in terms])
+    return _summed_up_to(sums, jnp.stack([rank, n - 1 - rank]))
 
 
 def layer(a: Float[Array, "outputs m"], w: Array, b: Array, x: Array) -> Float[Array, "n outputs"]:
     """Σ a_r·relu(w_r·x + b_r)."""
     terms = [row * factor for factor in (w, b) for row in a]
-    slopes, offsets = active_sums(w, b, terms, x).sum(1).reshape(2, len(a), len(x))
+    if len(x) <= _MOST_TO_MULTIPLY:
+        is_active = (x[:, None] * w[None] + b[None] > 0).astype(w.dtype)
+        sums = _times(is_active, jnp.stack(terms).T).T
+    else:
+        sums = active_sums(w, b, terms, x).sum(1)
+    slopes, offsets = sums.reshape(2, len(a), len(x))
     return (slopes * x[None] + offsets).T
 
 

@@ -35,8 +35,10 @@ def planned(model: Model, runs: int = 1) -> Model:
 
 def over_runs(model: Model, rows_per_step: int) -> Callable[..., PyTree]:
     """`devices.over_runs`, compiled for one core if a step is too short to share."""
-    is_small = rows_per_step * model.widest_layer <= 2**21 and model.parameters <= 2**18
-    return devices.over_small_runs if is_small and devices.is_cpu() else devices.over_runs
+    is_small = rows_per_step * model.widest_layer <= 2**21 and model.parameters <= 2**19
+    return (
+        devices.over_runs_on_a_cpu(on_one_core=is_small) if devices.is_cpu() else devices.over_runs
+    )
 
 
 @partial(jax.jit, static_argnums=(0, 1))
