@@ -23,6 +23,11 @@ from repro.errors import InputError, TooLargeError
 # XLA's option not to share each loop among the cores of a CPU. For a short loop that costs more
 # than it saves. Other devices have no such pass.
 ON_ONE_CORE: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+# For work that takes far less time than its compilation. JAX 0.10 has a quicker code generator.
+_IS_OLD = jax.__version_info__ < (0, 11)
+HASTILY = {"xla_backend_optimization_level": 0, **ON_ONE_CORE} | (
+    {"xla_cpu_use_fusion_emitters": False} if _IS_OLD else {}
+)
 FOR_TILES = ON_ONE_CORE | {"xla_cpu_prefer_vector_width": 512}  # each core has a tile of its own
 
 
@@ -139,11 +144,10 @@ over_runs = jax.jit(_over_runs, static_argnums=(0, 1))
 
 
 @cache
-def over_runs_on_a_cpu(*, on_one_core: bool) -> Callable[..., PyTree]:
-    skipped = [*ON_ONE_CORE.values()] * on_one_core
+def over_runs_on_a_cpu(*, on_one_core: bool, hastily: bool) -> Callable[..., PyTree]:
     # JAX 0.10 would drop optimisation barriers before they can keep it from repeating work.
-    skipped += ["cse_barrier_expander"] * (jax.__version_info__ < (0, 11))
-    options = {"xla_disable_hlo_passes": ",".join(skipped)} if skipped else {}
+    skipped = [*ON_ONE_CORE.values()] * on_one_core + ["cse_barrier_expander"] * _IS_OLD
+    options = HASTILY if hastily else {"xla_disable_hlo_passes": ",".join(skipped)}
     return jax.jit(_over_runs, static_argnums=(0, 1), compiler_options=options)
 
 

@@ -1,6 +1,9 @@
 """Overfitted wide networks and the NTK interpolant are nearly piecewise linear."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,6 +59,7 @@ PRESETS = {
 
 _GAUSSIAN_SIZES = (4, 5, 6, 7)  # beyond these its Gram matrix is singular in float64
 _CASES = "widest", "crowded", "lazy"
+_KERNELS = "NTK", "Gaussian"
 
 
 def _gaps(config: Config, kernel: str) -> dict[str, Any]:
@@ -98,22 +102,25 @@ def compute(config: Config) -> runs.Result[Config]:
     y = np.array([_task.noisy(rng, x, config.noise) for rng in generators])
     seeds = [int(rng.integers(2**31)) for rng in generators]
 
-    def train(job: int | str) -> dict[str, Any]:
-        if isinstance(job, str):
-            return _trained_long(config, job)
-        trained = _wide.train(job, x, y, config.max_time, seeds, until_loss=config.until_loss)
+    def fitted(width: int) -> dict[str, Any]:
+        trained = _wide.train(width, x, y, config.max_time, seeds, until_loss=config.until_loss)
         return {"networks": ("draw grid", [run(grid)[:, 0] for run in trained])}
 
     # Half of the time is compilation, which leaves a core idle. The longest jobs go first.
-    jobs: list[int | str] = [*_CASES[::-1] * bool(config.more_points), *config.widths[::-1]]
-    done = dict(zip(jobs, threads.mapped(train, jobs, "networks"), strict=True))
+    cases = _CASES[::-1] if config.more_points else ()
+    jobs: dict[int | str, Callable[[], dict[str, Any]]] = {
+        **{case: partial(_trained_long, config, case) for case in cases},
+        **{width: partial(fitted, width) for width in config.widths[::-1]},
+        **{kernel: partial(_gaps, config, kernel) for kernel in _KERNELS},
+    }
+    done = dict(zip(jobs, threads.mapped(operator.call, [*jobs.values()], "fits"), strict=True))
     fits = runs.grid(lambda _, m: done[m], config, {"m": config.widths}).assign(
         x=("x", x), grid=("grid", grid), y=(("draw", "x"), y),
         ntk=("grid", regression.interpolate(kernels.ReluNTK(), x, y[0])(grid)),
         gaussian=("grid", regression.interpolate(kernels.Gaussian(config.gamma), x, y[0])(grid)),
     )  # fmt: skip
     return runs.Result(config, runs.with_sections(
-        fits, gap=runs.grid(_gaps, config, {"kernel": ["NTK", "Gaussian"]}),
+        fits, gap=runs.grid(lambda _, kernel: done[kernel], config, {"kernel": _KERNELS}),
         long=runs.grid(lambda _, case: done[case], config, {"case": _CASES})
         if config.more_points else None,
     ))  # fmt: skip
@@ -209,7 +216,7 @@ def _claims_on_more_points(result: runs.Result[Config]) -> list[runs.Claim]:
 
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     config, fits, gaps = result.config, result.dataset, result.section("gap").distance
-    ntk, gaussian = (gaps.sel(kernel=kernel).dropna("n") for kernel in ("NTK", "Gaussian"))
+    ntk, gaussian = (gaps.sel(kernel=kernel).dropna("n") for kernel in _KERNELS)
     distances = abs(fits.networks - fits.y.interp(x=fits.grid)).max("grid")
     kernel = runs.covering("kernels", n=config.sizes, draws=config.draws)
     return [

@@ -1,5 +1,6 @@
 """The two-layer network of both papers."""
 
+import math
 from collections.abc import Callable
 from typing import Literal, get_args
 
@@ -28,7 +29,8 @@ def _mirrored(std: float | Array, sign: int) -> Callable[..., Array]:
 
     def initialise(key: Array, shape: tuple[int, ...]) -> Array:
         # Drawn in float32 always, so that a seed gives the same network in either precision.
-        half = std * jax.random.normal(key, (*shape[:-1], shape[-1] // 2), jnp.float32)
+        half = std * jax.random.normal(key, (math.prod(shape) // 2,), jnp.float32)
+        half = half.reshape(*shape[:-1], -1)
         return jnp.concatenate([half, sign * half], axis=-1).astype(jnp.result_type(float))
 
     return initialise

@@ -6,11 +6,13 @@ from functools import partial
 from typing import TypeVar
 
 import jax
+import numpy as np
+from jax.typing import ArrayLike
 
 from repro._core import devices
 from repro._core.types import PyTree
 from repro.networks._training import stepwise
-from repro.networks._training.model import Model
+from repro.networks._training.model import Model, Variables
 
 T = TypeVar("T")
 
@@ -33,17 +35,43 @@ def planned(model: Model, runs: int = 1) -> Model:
     )
 
 
-def over_runs(model: Model, rows_per_step: int) -> Callable[..., PyTree]:
+def starts(model: Model, seeds: np.ndarray, example: ArrayLike, runs: int) -> Variables:
+    """The first variables for a chunk of seeds, out of so many runs.
+
+    Random numbers compile slowly. Piece by piece, all layers and networks share the code for a
+    shape, but each seed takes some milliseconds.
+    """
+    if devices.is_cpu() and len(seeds) == 1 and runs <= 64:
+        return jax.tree.map(lambda a: a[None], model.initial_in_pieces(seeds[0], example))
+    return devices.over_runs(Model.initial, model, seeds, example)
+
+
+def over_runs(model: Model, rows_per_step: int, *, once: bool = False) -> Callable[..., PyTree]:
     """`devices.over_runs`, compiled for one core if a step is too short to share."""
+    if not devices.is_cpu():
+        return devices.over_runs
     is_small = rows_per_step * model.widest_layer <= 2**21 and model.parameters <= 2**19
-    return (
-        devices.over_runs_on_a_cpu(on_one_core=is_small) if devices.is_cpu() else devices.over_runs
-    )
+    is_brief = once and _is_brief(model, rows_per_step)
+    return devices.over_runs_on_a_cpu(on_one_core=is_small, hastily=is_brief)
+
+
+def _is_brief(model: Model, rows: int) -> bool:
+    """Whether a pass over these rows takes milliseconds, even in code that is not optimised."""
+    return rows * model.all_layers + model.variables <= 2**19
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _compiled(function: Callable[..., T], setup: Hashable, *arguments: PyTree) -> T:
     return function(setup, *arguments)
+
+
+_hasty_prediction = jax.jit(Model.predict, static_argnums=0, compiler_options=devices.HASTILY)
+
+
+def predict(model: Model, variables: Variables, x: np.ndarray) -> jax.Array:
+    if devices.is_cpu() and not model.is_stepwise and _is_brief(model, len(x)):
+        return _hasty_prediction(model, variables, x)
+    return call(model, Model.predict, model, *placed(model, (variables, x)))
 
 
 def call(model: Model, function: Callable[..., T], setup: Hashable, *arguments: PyTree) -> T:

@@ -65,7 +65,6 @@ class History:
         inputs = checks.examples("x", x, shape)
         with precision.training(jax.tree.leaves(self.params["params"])[0].dtype.name):
             model = execution.planned(Model.of(self.network, shape))
-            given = execution.placed(model, (self.params, model.inputs(inputs)))
-            outputs = np.asarray(execution.call(model, Model.predict, model, *given), np.float64)
+            outputs = np.asarray(execution.predict(model, self.params, model.inputs(inputs)), float)
         model.require_finite("x", outputs)
         return outputs

@@ -153,7 +153,8 @@ def _to_next_record(setup: Setup, run: Run, plan: Plan) -> Run:
 
 @stepwise.compiled()
 def _all_finite(variables: Variables) -> Array:
-    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(variables)]).all()
+    # 0·∞ is NaN. A sum compiles more quickly than `isfinite(leaf).all()`.
+    return jnp.isfinite(sum((0 * leaf).sum() for leaf in jax.tree.leaves(variables)))
 
 
 def _advance(setup: Setup, run: Run, plan: Plan) -> Run:
@@ -188,20 +189,21 @@ def _require_finite_start(setup: Setup, variables: Variables, task: Task) -> Non
 
 
 def _train_chunk(
-    setup: Setup, plan: Plan, checkpoints: Checkpoints | None,
+    setup: Setup, plan: Plan, checkpoints: Checkpoints | None, runs: int,
     given: tuple[np.ndarray, Variables | None, Task],
 ) -> tuple[Variables, np.ndarray, Array, Records]:  # fmt: skip
     """The last variables, the gradients taken, the count of records, and the records."""
     (seeds, starts, tasks), (model, _, method, _) = given, setup
     plan = plan._replace(times=plan.times.astype(jnp.result_type(float)))
-    if starts is None:  # compiled apart: random numbers compile slowly, and do not depend on n
-        starts = devices.over_runs(Model.initial, model, seeds, tasks.x[0, :1])
-    call = execution.over_runs(model, method.rows_per_step(tasks.x.shape[1]))
+    if starts is None:
+        starts = execution.starts(model, seeds, tasks.x[0, :1], runs)
+    rows = method.rows_per_step(tasks.x.shape[1])
+    call, call_once = (execution.over_runs(model, rows, once=once) for once in (False, True))
     given = seeds, starts, tasks
     if is_alone := model.splits_batches or checkpoints is not None:
-        call = partial(execution.call, model)
+        call = call_once = partial(execution.call, model)
         given = execution.placed(model, jax.tree.map(itemgetter(0), given))
-    run, keeper = call(_begin, setup, given, plan), None
+    run, keeper = call_once(_begin, setup, given, plan), None
     gradients = np.array(run.state.gradients, np.int64)
     if checkpoints:
         keeper = checkpoints(setup, int(seeds[0]), run)
@@ -257,7 +259,8 @@ def train(
     )
     if not (probed or path_length or checkpoints):  # so that one compilation serves many ends
         plan = plan._replace(times=np.pad(plan.times, (0, -records % 512), "edge"))
-    work = partial(_train_chunk, Setup(model, loss, method, path_length), plan, checkpoints)
+    setup = Setup(model, loss, method, path_length)
+    work = partial(_train_chunk, setup, plan, checkpoints, len(seeds))
     results = devices.each_run(
         work, (seeds, starts, tasks), size, dtype, singly=model.splits_batches,
         apart=checkpoints is not None,

@@ -123,6 +123,15 @@ class Model:
             drawn = self.network.init(streams, x, **arguments)  # type: ignore[arg-type]
         return _cast(unfreeze(drawn), float)  # type: ignore[arg-type]
 
+    def initial_in_pieces(self, seed: np.uint32, example: ArrayLike) -> Variables:
+        """`initial` in NumPy, run one operation at a time and without the call of the network."""
+        traced = _initial.trace(self, seed, example)
+        shapes, tree = jax.tree.flatten(traced.out_info)
+        needed = dce_jaxpr(traced.jaxpr.jaxpr, [True] * len(shapes), instantiate=True)[0]
+        leaves = jax.core.eval_jaxpr(needed, traced.jaxpr.consts, *jax.device_put((seed, example)))
+        typed = (np.asarray(leaf, like.dtype) for leaf, like in zip(leaves, shapes, strict=True))
+        return jax.tree.unflatten(tree, typed)
+
     def require_shapes(self, given: Mapping[str, PyTree]) -> None:
         """Refuse variables that are not shaped as `network.init` gives them."""
         ours, theirs = (

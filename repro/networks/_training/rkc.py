@@ -104,7 +104,7 @@ class RKC:
         length = room / jnp.maximum(
             1, jnp.ceil(room / jnp.minimum(point.proposal, reach[-1]) - 1e-3)
         )
-        row = jnp.minimum(jnp.searchsorted(reach, length), len(_STAGES) - 1)
+        row = (reach[:-1] < length).sum()
         stages, first = (jnp.asarray(a, jnp.int32)[row] for a in (_STAGES, _FIRST_ROWS))
 
         def stage(j: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
