@@ -7,9 +7,8 @@ beyond rounding.
 import math
 import os
 from collections.abc import Callable, Hashable
-from functools import cache, partial
+from functools import partial
 from operator import itemgetter
-from typing import Any
 
 import jax
 import numpy as np
@@ -19,16 +18,6 @@ from numpy.typing import ArrayLike
 from repro._core import checks, cores, memory, precision, threads
 from repro._core.types import PyTree
 from repro.errors import InputError, TooLargeError
-
-# XLA's option not to share each loop among the cores of a CPU. For a short loop that costs more
-# than it saves. Other devices have no such pass.
-ON_ONE_CORE: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-# For work that takes far less time than its compilation. JAX 0.10 has a quicker code generator.
-_IS_OLD = jax.__version_info__ < (0, 11)
-HASTILY = {"xla_backend_optimization_level": 0, **ON_ONE_CORE} | (
-    {"xla_cpu_use_fusion_emitters": False} if _IS_OLD else {}
-)
-FOR_TILES = ON_ONE_CORE | {"xla_cpu_prefer_vector_width": 512}  # each core has a tile of its own
 
 
 def in_use(*, everywhere: bool = False) -> list[jax.Device]:
@@ -114,10 +103,10 @@ def on_all_processes(holds: bool) -> bool:
     return holds if jax.process_count() == 1 else bool(_of_every_process(holds).all())
 
 
-def _over_runs(
+def over_runs(
     function: Callable[..., PyTree], setup: Hashable, runs: PyTree, *shared: PyTree
 ) -> PyTree:
-    """`function(setup, run, *shared)`, compiled, for each run on the leading axis."""
+    """`function(setup, run, *shared)` for each run on the leading axis."""
     one_run = partial(function, setup)
     count = len(jax.tree.leaves(runs)[0])
 
@@ -138,17 +127,6 @@ def _over_runs(
         out_specs=split,
         check_vma=False,
     )(runs, shared)
-
-
-over_runs = jax.jit(_over_runs, static_argnums=(0, 1))
-
-
-@cache
-def over_runs_on_a_cpu(*, on_one_core: bool, hastily: bool) -> Callable[..., PyTree]:
-    # JAX 0.10 would drop optimisation barriers before they can keep it from repeating work.
-    skipped = [*ON_ONE_CORE.values()] * on_one_core + ["cse_barrier_expander"] * _IS_OLD
-    options = HASTILY if hastily else {"xla_disable_hlo_passes": ",".join(skipped)}
-    return jax.jit(_over_runs, static_argnums=(0, 1), compiler_options=options)
 
 
 def _plan(count: int, bytes_per_run: float) -> tuple[int, int]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from repro._core import devices, threads
+from repro._core import compiler, devices, threads
 from repro._core.pytree import is_traced
 from repro._core.types import PyTree
 from repro.errors import InputError
@@ -68,7 +68,7 @@ def _in_one_loop(kernel: PyTree, x1: Points, x2: Points | None = None) -> Gram:
 
 
 _tile = jax.jit(
-    jax.default_matmul_precision("highest")(_evaluated), compiler_options=devices.FOR_TILES
+    jax.default_matmul_precision("highest")(_evaluated), compiler_options=compiler.FOR_TILES
 )
 
 

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from repro._core import cores, devices, precision, progress
+from repro._core import compiler, cores, devices, precision, progress
 from repro._core.types import Floats
 from repro.kernels import Kernel, _evaluated
 from repro.regression._vectors import Vectors, namespace
@@ -30,7 +30,7 @@ class _Block(NamedTuple):
     used: Array  # the tiles after these are padding
 
 
-@partial(jax.jit, static_argnums=1, compiler_options=devices.FOR_TILES)
+@partial(jax.jit, static_argnums=1, compiler_options=compiler.FOR_TILES)
 @jax.default_matmul_precision("highest")
 def _pair(
     kernel: Kernel,

@@ -5,15 +5,22 @@ autodiff, so every transformation of JAX works on it.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from repro._core import cores, devices
+from repro._core import compiler, cores, devices
 
 _LEAST_NEURONS = 64  # fewer would make the matrix products inefficient
+
+
+def _times(first: Array, second: Array) -> Array:
+    # A CPU multiplies in full precision anyway, and asking for it turns its fastest products off.
+    return jnp.matmul(first, second, precision="default" if devices.is_cpu() else "highest")
+
+
+_preactivations = compiler.unfused(_times)  # it is slower with the activation fused into it
 
 
 def _numbers() -> int:
@@ -36,13 +43,9 @@ def layer(
     a: Float[Array, "outputs m"],
 ) -> Float[Array, "n outputs"]:  # fmt: skip
     """σ(x·w)·aᵀ. A bias is a row of w, beside a constant column of x."""
-    # A CPU multiplies in full precision anyway, and asking for it turns its fastest products off.
-    is_cpu = devices.is_cpu()
-    times = partial(jnp.matmul, precision="default" if is_cpu else "highest")
 
     def block(w: Array, a: Array) -> Array:
-        z = times(x, w)  # a CPU is slower at this product if the activation is fused into it
-        return times(activation(jax.lax.optimization_barrier(z) if is_cpu else z), a.T)
+        return _times(activation(_preactivations(x, w)), a.T)
 
     size = _block_size(len(x), w.shape[1])
     whole, forgetful = w.shape[1] // size * size, jax.checkpoint(block, prevent_cse=False)

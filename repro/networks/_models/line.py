@@ -2,6 +2,7 @@
 
 A neuron is active on the half-line to one side of its kink. So a sum over the active neurons is
 a running sum along the sorted points, to which each neuron is added where its half-line begins.
+Look-ups are `unfused`, or XLA would compute what feeds them for each neuron, and without vectors.
 """
 
 from functools import partial
@@ -10,18 +11,29 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from repro._core.compiler import unfused
+
 _BUCKETS_PER_POINT = 4
 # For few points, comparing with each is quicker than searching, to run and above all to compile.
 _MOST_TO_COMPARE = 32
 _MOST_TO_MULTIPLY = 7  # and for these, so is a product with the n × m pattern of active neurons
 
-# XLA would fuse all that feeds a look-up into it, and redo that for each neuron without vectors.
-_apart = jax.lax.optimization_barrier
 _times = partial(jnp.matmul, precision="highest")
 
 
+@unfused
 def _at(table: Array, places: Array) -> Array:
     return table.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+@unfused
+def _added(table: Array, places: Array, terms: Array) -> Array:
+    return table.at[places].add(terms, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+@unfused
+def _by_comparison(x: Float[Array, " n"], kinks: Float[Array, " m"]) -> Int[Array, " m"]:
+    return (x[:, None] <= kinks[None]).sum(0, dtype=jnp.int32)
 
 
 def _count_up_to(x: Float[Array, " n"], kinks: Float[Array, " m"]) -> Int[Array, " m"]:
@@ -44,7 +56,7 @@ def _by_buckets(x: Float[Array, " n"], kinks: Float[Array, " m"]) -> Int[Array, 
 
     def bucket(z: Array) -> Array:
         place = jnp.nan_to_num((z - x[0]) * scale).clip(0, buckets)
-        return _apart(place.astype(jnp.int32).clip(0, buckets))
+        return place.astype(jnp.int32).clip(0, buckets)
 
     def bisect(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         count, span = carry
@@ -54,15 +66,14 @@ def _by_buckets(x: Float[Array, " n"], kinks: Float[Array, " m"]) -> Int[Array, 
 
     sizes = jnp.zeros(buckets + 1, jnp.int32).at[bucket(x)].add(1)
     padded = jnp.pad(x, (0, len(x)), constant_values=jnp.nan)
-    start = _at(_apart(sizes.cumsum(dtype=jnp.int32) - sizes), bucket(kinks)), sizes.max()
+    start = _at(sizes.cumsum(dtype=jnp.int32) - sizes, bucket(kinks)), sizes.max()
     return jax.lax.while_loop(lambda carry: carry[1] > 0, bisect, start)[0]
 
 
 def _ranks(x: Array, kinks: Array) -> tuple[Int[Array, " n"], Int[Array, " m"]]:
     """The place of each point among the sorted ones, and how many are at most each kink."""
     if len(x) <= _MOST_TO_COMPARE:
-        below, behind = x[:, None] < x[None], x[:, None] <= kinks[None]
-        return below.sum(0, dtype=jnp.int32), behind.sum(0, dtype=jnp.int32)
+        return (x[:, None] < x[None]).sum(0, dtype=jnp.int32), _by_comparison(x, kinks)
     order = jnp.argsort(x)
     rank = jnp.zeros_like(order).at[order].set(jnp.arange(len(x), dtype=order.dtype))
     return rank, _count_up_to(x[order], kinks)
@@ -89,19 +100,16 @@ def active_sums(
     # A point on a kink is inactive, so a kink that faces left is moved by the last digit.
     kinks = jnp.where(w == 0, jnp.where(b > 0, -jnp.inf, jnp.inf), -b / w)
     nudge = jnp.finfo(w.dtype).eps * jnp.abs(jnp.nan_to_num(kinks)) + jnp.finfo(w.dtype).tiny
-    rank, behind = _ranks(x.astype(w.dtype), _apart(jnp.where(w < 0, kinks - nudge, kinks)))
+    rank, behind = _ranks(x.astype(w.dtype), jnp.where(w < 0, kinks - nudge, kinks))
     cells = jnp.where(w < 0, size + n - behind, behind)  # the inactive points, on either side
     # Each block of neurons has its own cells, since one long sum would round too much in float32.
     block = max(2_048, 16 << n.bit_length())
     blocks = -(-len(w) // block)
-    cells = _apart(cells + 2 * size * (jnp.arange(len(w), dtype=jnp.int32) // block))
+    cells += 2 * size * (jnp.arange(len(w), dtype=jnp.int32) // block)
 
     def running(term: Array) -> Array:
         empty = jnp.zeros(blocks * 2 * size, term.dtype)
-        added = empty.at[cells].add(
-            _apart(term), mode="promise_in_bounds", wrap_negative_indices=False
-        )
-        return _apart(added).reshape(blocks, 2, size).sum(0)
+        return _added(empty, cells, term).reshape(blocks, 2, size).sum(0)
 
     sums = jnp.stack([running(term) for term in terms])
     return _summed_up_to(sums, jnp.stack([rank, n - 1 - rank]))

@@ -9,12 +9,18 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from repro._core import devices
+from repro._core import compiler, devices
 from repro._core.types import PyTree
 from repro.networks._training import stepwise
 from repro.networks._training.model import Model, Variables
 
 T = TypeVar("T")
+
+_over_runs, _over_small_runs, _over_brief_runs = (
+    jax.jit(devices.over_runs, static_argnums=(0, 1), compiler_options=options)
+    for options in ({}, compiler.FOR_SHORT_STEPS, compiler.HASTILY)
+)
+_brief_prediction = jax.jit(Model.predict, static_argnums=0, compiler_options=compiler.HASTILY)
 
 
 def planned(model: Model, runs: int = 1) -> Model:
@@ -43,21 +49,20 @@ def starts(model: Model, seeds: np.ndarray, example: ArrayLike, runs: int) -> Va
     """
     if devices.is_cpu() and len(seeds) == 1 and runs <= 64:
         return jax.tree.map(lambda a: a[None], model.initial_in_pieces(seeds[0], example))
-    return devices.over_runs(Model.initial, model, seeds, example)
+    return _over_runs(Model.initial, model, seeds, example)
 
 
 def over_runs(model: Model, rows_per_step: int, *, once: bool = False) -> Callable[..., PyTree]:
-    """`devices.over_runs`, compiled for one core if a step is too short to share."""
-    if not devices.is_cpu():
-        return devices.over_runs
+    """`devices.over_runs`, compiled. On a CPU, a step that is too short to share gets one core."""
+    if once and _is_brief(model, rows_per_step):
+        return _over_brief_runs
     is_small = rows_per_step * model.widest_layer <= 2**21 and model.parameters <= 2**19
-    is_brief = once and _is_brief(model, rows_per_step)
-    return devices.over_runs_on_a_cpu(on_one_core=is_small, hastily=is_brief)
+    return _over_small_runs if is_small and devices.is_cpu() else _over_runs
 
 
 def _is_brief(model: Model, rows: int) -> bool:
-    """Whether a pass over these rows takes milliseconds, even in code that is not optimised."""
-    return rows * model.all_layers + model.variables <= 2**19
+    """Whether a CPU passes over these rows in milliseconds, even in code that is not optimised."""
+    return devices.is_cpu() and rows * model.all_layers + model.variables <= 2**19
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -65,12 +70,9 @@ def _compiled(function: Callable[..., T], setup: Hashable, *arguments: PyTree) -
     return function(setup, *arguments)
 
 
-_hasty_prediction = jax.jit(Model.predict, static_argnums=0, compiler_options=devices.HASTILY)
-
-
 def predict(model: Model, variables: Variables, x: np.ndarray) -> jax.Array:
-    if devices.is_cpu() and not model.is_stepwise and _is_brief(model, len(x)):
-        return _hasty_prediction(model, variables, x)
+    if not model.is_stepwise and _is_brief(model, len(x)):
+        return _brief_prediction(model, variables, x)
     return call(model, Model.predict, model, *placed(model, (variables, x)))
 
 
