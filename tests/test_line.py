@@ -32,8 +32,8 @@ def derivatives(network, variables, x):
 DYADIC = st.integers(-8, 8).map(lambda k: k / 4)
 
 
-# The points are multiplied, compared and searched, in that order.
-@pytest.mark.parametrize(("points", "outputs"), [(5, 2), (12, 1), (33, 2)])
+# Few points are compared with each kink, and many are searched.
+@pytest.mark.parametrize(("points", "outputs"), [(12, 1), (12, 2), (33, 1)])
 @given(arrays(float, (3, 12), elements=DYADIC), st.data())
 def test_values_and_derivatives_equal_the_plain_networks_at_every_tie(points, outputs, own, data):
     (w, b, a), x = own, data.draw(arrays(float, points, elements=DYADIC))
@@ -46,7 +46,7 @@ def test_values_and_derivatives_equal_the_plain_networks_at_every_tie(points, ou
     jax.tree.map(partial(assert_allclose, atol=1e-11), ours, plain)
 
 
-@pytest.mark.parametrize("k", [3, 12, 20])
+@pytest.mark.parametrize("k", [12, 20])
 def test_float32_keeps_its_digits_over_many_neurons_and_crowded_points(rng, k):
     x = np.r_[rng.normal(size=k), 0.3 + 1e-6 * np.arange(k), 50.0].astype(np.float32)[:, None]
     w, b, a = rng.normal(size=(3, 200_000)).astype(np.float32)

@@ -16,7 +16,6 @@ from repro._core.compiler import unfused
 _BUCKETS_PER_POINT = 4
 # For few points, comparing with each is quicker than searching, to run and above all to compile.
 _MOST_TO_COMPARE = 32
-_MOST_TO_MULTIPLY = 7  # and for these, so is a product with the n × m pattern of active neurons
 
 _times = partial(jnp.matmul, precision="highest")
 
@@ -118,12 +117,7 @@ def active_sums(
 def layer(a: Float[Array, "outputs m"], w: Array, b: Array, x: Array) -> Float[Array, "n outputs"]:
     """Σ a_r·relu(w_r·x + b_r)."""
     terms = [row * factor for factor in (w, b) for row in a]
-    if len(x) <= _MOST_TO_MULTIPLY:
-        is_active = (x[:, None] * w[None] + b[None] > 0).astype(w.dtype)
-        sums = _times(is_active, jnp.stack(terms).T).T
-    else:
-        sums = active_sums(w, b, terms, x).sum(1)
-    slopes, offsets = sums.reshape(2, len(a), len(x))
+    slopes, offsets = active_sums(w, b, terms, x).sum(1).reshape(2, len(a), len(x))
     return (slopes * x[None] + offsets).T
 
 

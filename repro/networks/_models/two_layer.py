@@ -22,6 +22,7 @@ from repro.networks._models.feature_learning import no_limit
 
 # The bias's gradient is a sum over rows. Over few, XLA on a CPU is far faster at it as a product.
 _FEW_ROWS = 32
+_ROWS_FOR_THE_LINE = 4  # below that, sorting neurons into cells costs more than it saves
 
 
 def _mirrored(std: float | Array, sign: int) -> Callable[..., Array]:
@@ -129,7 +130,12 @@ class MirroredNetwork(Stored):
 
     @nn.nowrap
     def _is_on_the_line(self, x: Array) -> bool:
-        return is_relu(self.activation) and self._is_plain and x.shape[1:] == (1,)
+        return (
+            is_relu(self.activation)
+            and self._is_plain
+            and x.shape[1:] == (1,)
+            and len(x) >= _ROWS_FOR_THE_LINE
+        )
 
     @nn.nowrap
     def _lines(self, own: PyTree) -> tuple[Array, Array]:
