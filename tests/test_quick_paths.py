@@ -6,9 +6,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
-from repro import regression
+from repro import networks, regression
 from repro._core import exponential
 from repro.kernels import Gaussian, Laplace, ReluNTK, SpikySmooth
+from repro.networks._training import execution
+from repro.networks._training.model import Model
 from repro.regression._solvers import dense
 
 
@@ -88,3 +90,12 @@ def test_a_large_gram_matrix_by_threads_equals_scipys(rng, dtype):
         assert_allclose(found, exact, atol=20 * np.finfo(dtype).eps)
     inside = jax.make_jaxpr(lambda: Laplace(2.0)(jax.numpy.asarray(x)))()
     assert all(np.size(constant) < 10**5 for constant in inside.consts)
+
+
+def test_only_brief_work_is_compiled_hastily_even_if_a_loop_hides_the_rest(monkeypatch):
+    monkeypatch.setattr("repro._core.devices.is_cpu", lambda: True)
+    on_the_line, in_blocks = (Model.of(networks.MirroredNetwork(2**16), (d,)) for d in (1, 2))
+    assert in_blocks.work_per_row > 2**16 > on_the_line.work_per_row
+    assert execution._is_brief(on_the_line, 1_000)
+    assert not execution._is_brief(on_the_line, 10**6)
+    assert not execution._is_brief(in_blocks, 1_000)

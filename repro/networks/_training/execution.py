@@ -62,7 +62,7 @@ def over_runs(model: Model, rows_per_step: int, *, once: bool = False) -> Callab
 
 def _is_brief(model: Model, rows: int) -> bool:
     """Whether a CPU passes over these rows in milliseconds, even in code that is not optimised."""
-    return devices.is_cpu() and rows * model.all_layers + model.variables <= 2**19
+    return devices.is_cpu() and model.fixed_work <= 2**25 and rows * model.work_per_row <= 2**19
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -1,7 +1,7 @@
 """Any linen module, as the training loop sees it."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import TypeAlias
@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax.core import unfreeze
 from flax.errors import FlaxError
+from jax.extend.core import Jaxpr
 from jax.interpreters.partial_eval import dce_jaxpr
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
@@ -36,6 +37,17 @@ def _cast(variables: Variables, dtype: str | type) -> Variables:
     return jax.tree.map(lambda a: a.astype(dtype) if _is_float(a) else a, variables)
 
 
+def _computed(program: Jaxpr, turns: int = 1) -> Iterator[tuple[tuple[int, ...], int]]:
+    """The shape of each operation's result, and how many numbers it computes in all its turns."""
+    for step in program.eqns:
+        inner = [p for p in jax.tree.leaves(list(step.params.values())) if hasattr(p, "eqns")]
+        for part in inner:
+            yield from _computed(part, turns * step.params.get("length", 1))
+        for result in [] if inner else step.outvars:
+            shape = getattr(result.aval, "shape", ())
+            yield shape, turns * math.prod(shape)
+
+
 @dataclass(frozen=True)
 class Model:
     """A module, and what a trial call has shown of it. Sizes count numbers."""
@@ -49,6 +61,9 @@ class Model:
     variables: int = 0  # in all collections
     widest_layer: int = 1
     all_layers: int = 1
+    # All that a call computes, inside loops too: whatever the examples, and for each of them.
+    fixed_work: int = 0
+    work_per_row: int = 0
     is_random: bool = False
     convolves: bool = False
     normalises_batches: bool = False
@@ -79,8 +94,11 @@ class Model:
         used, inputs_used = dce_jaxpr(program.jaxpr, [True])
         results = [getattr(v.aval, "shape", ()) for step in used.eqns for v in step.outvars]
         layers = [math.prod(shape) // _TRIAL_ROWS for shape in results if _TRIAL_ROWS in shape]
+        computed = list(_computed(used))
         return replace(
             self,
+            fixed_work=sum(count for shape, count in computed if _TRIAL_ROWS not in shape),
+            work_per_row=sum(k // _TRIAL_ROWS for shape, k in computed if _TRIAL_ROWS in shape),
             outputs=outputs.shape[1],
             parameters=parameters,
             variables=sum(leaf.size for leaf in jax.tree.leaves(shapes)),
