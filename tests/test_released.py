@@ -75,9 +75,13 @@ def test_released_parts_are_not_computed_again(name, smoke, tmp_path, monkeypatc
     assert {
         each["part"] for each in new.origins if each["code"] == old.environment["code"]
     } == labels
+    found = new.dataset
+    if name == "lai.convergence":  # its parts lack their times, which each processor rounds its way
+        assert_allclose(found.time, old.dataset.time, rtol=1e-14)
+        found = found.assign_coords(time=old.dataset.time)
     for key, array in old.dataset.data_vars.items():
         if key not in ("variance", "widening_distance", "path_network"):  # these were in no part
-            own = new.dataset[key].sel({dim: array[dim].values for dim in array.dims})
+            own = found[key].sel({dim: array[dim].values for dim in array.dims})
             own = own.where(array.notnull())  # a part may hold more than the result took of it
             assert_allclose(own.transpose(*array.dims), array, rtol=1e-3, atol=1e-12, err_msg=key)
 
