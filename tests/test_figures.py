@@ -17,9 +17,14 @@ from repro.runs._storage import gallery, store
 COMMITTED = Path(__file__).parents[1] / "figures"
 
 
+@pytest.fixture(scope="module")
+def nothing_compiled():
+    jax.clear_caches()
+
+
 @pytest.fixture
-def programs(monkeypatch):
-    """All that is compiled meanwhile. JAX has no public hook for that."""
+def programs(monkeypatch, nothing_compiled):
+    """All that is compiled meanwhile, and by no earlier figure. JAX has no public hook for that."""
     found, lower = [], mlir.lower_jaxpr_to_module
 
     def noting(name, jaxpr, **options):
@@ -27,7 +32,6 @@ def programs(monkeypatch):
         return lower(name, jaxpr, **options)
 
     monkeypatch.setattr(mlir, "lower_jaxpr_to_module", noting)
-    jax.clear_caches()
     return found
 
 
