@@ -32,8 +32,8 @@ def derivatives(network, variables, x):
 DYADIC = st.integers(-8, 8).map(lambda k: k / 4)
 
 
-# Few points are compared with each kink, and many are searched.
-@pytest.mark.parametrize(("points", "outputs"), [(12, 1), (12, 2), (33, 1)])
+# Three points take the plain way, a few more are compared with each kink, and many are searched.
+@pytest.mark.parametrize(("points", "outputs"), [(3, 1), (5, 2), (12, 1), (33, 1), (33, 2)])
 @given(arrays(float, (3, 12), elements=DYADIC), st.data())
 def test_values_and_derivatives_equal_the_plain_networks_at_every_tie(points, outputs, own, data):
     (w, b, a), x = own, data.draw(arrays(float, points, elements=DYADIC))
@@ -46,13 +46,20 @@ def test_values_and_derivatives_equal_the_plain_networks_at_every_tie(points, ou
     jax.tree.map(partial(assert_allclose, atol=1e-11), ours, plain)
 
 
-@pytest.mark.parametrize("k", [12, 20])
+@pytest.mark.parametrize("k", [1, 3, 12, 20])
 def test_float32_keeps_its_digits_over_many_neurons_and_crowded_points(rng, k):
     x = np.r_[rng.normal(size=k), 0.3 + 1e-6 * np.arange(k), 50.0].astype(np.float32)[:, None]
     w, b, a = rng.normal(size=(3, 200_000)).astype(np.float32)
     own = {"w": w[None], "b_hidden": b, "a": a[None], "b": np.zeros(1, np.float32)}
     ours = jax.jit(MirroredNetwork(200_000).apply)({"params": own}, x)
     assert_allclose(ours[:, 0], np.maximum(x.astype(float) * w + b, 0) @ a / 1e5**0.5, 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_the_tangent_kernel_takes_the_short_way_from_any_number_of_points(rows):
+    x, network = np.linspace(0, 1, 40)[:, None], MirroredNetwork(300)
+    variables = jax.eval_shape(network.init, jax.random.key(0), x)
+    assert "[40,300]" not in str(jax.make_jaxpr(network.empirical_ntk)(variables, x[:rows], x))
 
 
 def test_training_takes_the_short_way_and_ends_where_the_plain_way_does():

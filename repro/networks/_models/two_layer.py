@@ -111,7 +111,7 @@ class MirroredNetwork(Stored):
             "a": self.param("a", _mirrored(1 / self._unit, -1), (self.outputs, m)),
             "b": self.param("b", lambda _: jnp.zeros(self.outputs)),
         }
-        if self._is_on_the_line(x):
+        if self._is_on_the_line(x) and len(x) >= _ROWS_FOR_THE_LINE:
             summed = line.layer(own["a"], *self._lines(own), x[:, 0])
         elif self._is_plain and x.ndim == 2 and blocks.pays(len(x), m):
             inputs = jnp.c_[scaling.input_gain * x, jnp.full(len(x), scaling.bias, x.dtype)]
@@ -130,12 +130,7 @@ class MirroredNetwork(Stored):
 
     @nn.nowrap
     def _is_on_the_line(self, x: Array) -> bool:
-        return (
-            is_relu(self.activation)
-            and self._is_plain
-            and x.shape[1:] == (1,)
-            and len(x) >= _ROWS_FOR_THE_LINE
-        )
+        return is_relu(self.activation) and self._is_plain and x.shape[1:] == (1,)
 
     @nn.nowrap
     def _lines(self, own: PyTree) -> tuple[Array, Array]:
