@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from repro import networks, regression
 from repro._core import exponential
 from repro.kernels import Gaussian, Laplace, ReluNTK, SpikySmooth
+from repro.kernels._geometry import angle_from_chords
 from repro.networks._training import execution
 from repro.networks._training.model import Model
 from repro.regression._solvers import dense
@@ -99,3 +100,13 @@ def test_only_brief_work_is_compiled_hastily_even_if_a_loop_hides_the_rest(monke
     assert execution._is_brief(on_the_line, 1_000)
     assert not execution._is_brief(on_the_line, 10**6)
     assert not execution._is_brief(in_blocks, 1_000)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_angle_is_exact_to_rounding_from_0_to_pi(x64, dtype):
+    small = np.geomspace(1e-5, 1, 200)
+    exact = np.r_[0, small, np.linspace(1, np.pi - 1, 500), np.pi - small, np.pi]
+    chords = (4 * f(exact / 2) ** 2 for f in (np.sin, np.cos))
+    found = jax.jit(angle_from_chords)(*(chord.astype(dtype) for chord in chords))
+    assert found.radians.dtype == dtype
+    assert_allclose(found.radians, exact, rtol=4 * np.finfo(dtype).eps)

@@ -1,6 +1,7 @@
 """Distances and angles that keep their digits for nearby points, without (n, n, d) arrays."""
 
-from functools import partial
+import math
+from functools import cache, partial
 from typing import NamedTuple
 
 import jax
@@ -10,19 +11,19 @@ from jaxtyping import Array
 
 from repro.kernels._base import Gram, Points
 
-_TAN_OF_AN_EIGHTH = 2**0.5 - 1
 _GROUP = 16  # features handled in one fused pass over the Gram matrix
 
 
-def _economised_arctangent() -> list[float]:
-    """2·atan(t)/t as a polynomial in t² ≤ tan²(π/8): its series, cut off as a Chebyshev series."""
-    polynomial, k = np.polynomial, np.arange(1, 25)
-    tail = polynomial.Polynomial(2 * (-1.0) ** k / (2 * k + 1))
-    short = tail.convert([0, _TAN_OF_AN_EIGHTH**2], polynomial.Chebyshev).cutdeg(9)
-    return [2.0, *map(float, short.convert(kind=polynomial.Polynomial).coef)]
+@cache
+def _arc_over_sine(degree: int) -> list[float]:
+    """(θ/sin θ − 1)/c as a polynomial in c − 1, for the squared chord c ≤ 2 of an acute angle.
 
-
-_ARCTANGENT = _economised_arctangent()
+    It is the series θ/sin θ = Σ k!²/(2k + 1)!·cᵏ, cut off as a Chebyshev series.
+    """
+    polynomial = np.polynomial
+    series = polynomial.Polynomial([1 / (2 * k + 1) / math.comb(2 * k, k) for k in range(1, 60)])
+    short = series.convert([0, 2], polynomial.Chebyshev).cutdeg(degree)
+    return [*map(float, polynomial.chebyshev.cheb2poly(short.coef))]
 
 
 def _polynomial(coefficients: list[float], x: Array) -> Array:
@@ -146,27 +147,24 @@ def angle_from_chords(apart: Gram, together: Gram) -> Angle:
     """The angle between unit vectors u and v, from ‖u − v‖² and ‖u + v‖².
 
     arccos⟨u, v⟩ would lose half the digits near 0 and π. A chord of rounding size counts as 0.
+    The polynomial vectorises, unlike atan2. It needs no quotient, and does not wait for the root.
     """
     floor = (4 * float(jnp.finfo(apart.dtype).eps)) ** 2
-    acute = apart <= together
-    long = jnp.where(acute, together, apart)
-    twice_sine = root(apart * together, 4 * floor)
-    # Half the acute angle has the tangent twice_sine/long. Turned back by π/4 if need be, that is
-    # at most tan(π/8), where a short polynomial is the arctangent. It vectorises, unlike atan2.
-    turned = twice_sine > _TAN_OF_AN_EIGHTH * long
-    tangent = jnp.where(turned, twice_sine - long, twice_sine) / jnp.where(
-        turned, twice_sine + long, jnp.where(long > 0, long, 1)
-    )
-    radians = tangent * _polynomial(_ARCTANGENT, tangent**2) + jnp.where(turned, jnp.pi / 2, 0)
-    return Angle(
-        jnp.where(acute, radians, jnp.pi - radians), twice_sine / 2, (together - apart) / 4
-    )
+    sine, acute = root(apart * together, 4 * floor) / 2, apart <= together
+    short = jnp.where(acute, apart, together)
+    excess = _polynomial(_arc_over_sine(19 if apart.dtype == jnp.float64 else 8), short - 1)
+    radians = sine * (1 + short * excess)
+    return Angle(jnp.where(acute, radians, jnp.pi - radians), sine, (together - apart) / 4)
 
 
 def polar(x: Points) -> tuple[Array, Points]:
-    """Lengths (n,) and directions (n, d). The zero vector has direction 0."""
-    length = root((x**2).sum(1))
-    return length, x / jnp.where(length > 0, length, 1)[:, None]
+    """Lengths (n,) and directions (n, d). The zero vector points along the last axis.
+
+    That axis is the bias's, so where a vector can be 0, it is at a right angle to all others.
+    """
+    length, last_axis = root((x**2).sum(1)), np.eye(1, x.shape[1], x.shape[1] - 1, x.dtype)
+    is_zero = (length == 0)[:, None]
+    return length, jnp.where(is_zero, last_axis, x / jnp.where(is_zero, 1, length[:, None]))
 
 
 def angle_between(u1: Points, u2: Points) -> Angle:
