@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 
 from repro import networks, regression
 from repro._core import exponential
+from repro.errors import AccuracyWarning
 from repro.kernels import Gaussian, Laplace, ReluNTK, SpikySmooth
 from repro.kernels._geometry import angle_from_chords
 from repro.networks._training import execution
@@ -35,6 +36,24 @@ def test_a_krylov_basis_chooses_as_well_as_the_eigenvectors(rng, monkeypatch, pa
     )
     assert exact.errors[quick.best] < 1.003 * exact.errors.min()
     assert_allclose(quick.errors[quick.best], exact.errors[quick.best], rtol=0.02)
+
+
+@pytest.mark.parametrize("n", [512, 513, 767])
+def test_a_path_of_ridges_needs_no_eigenvectors(rng, monkeypatch, n):
+    monkeypatch.setattr("repro._core.devices.float64_is_accelerated", lambda: False)
+    monkeypatch.setattr(dense, "Spectrum", None)
+    x, y, weights = rng.normal(size=(n, 3)), rng.normal(size=(n, 2)), rng.uniform(1, 3, n)
+    alphas, gram = [0.0, 1e-3, 50.0], np.exp(-cdist(x, x))
+    fit = regression.ridge(Laplace(1.0), x, y, alphas, weights=weights, solver="dense")
+    exact = [gram @ np.linalg.solve(gram + np.diag(alpha / weights), y) for alpha in alphas]
+    assert_allclose(fit(x), exact, atol=1e-10)
+
+
+def test_a_path_of_ridges_that_reaches_a_singular_matrix_is_left_to_the_eigenvectors(rng):
+    x, y = rng.uniform(size=(600, 2)), rng.normal(size=600)
+    with pytest.warns(AccuracyWarning, match="numerical rank"):
+        fit = regression.ridge(Gaussian(1.0), x, y, [0.0, 1.0], solver="dense")
+    assert_allclose(fit(x)[1], regression.ridge(Gaussian(1.0), x, y, 1.0)(x), atol=1e-10)
 
 
 def dense_variance(kernel, x, noise, new):

@@ -107,7 +107,7 @@ def test_auto_ranks_cg_first_for_large_problems(rng, n, filter, cheapest):
 
 
 def test_lanczos_checks_its_last_whole_block_whatever_its_budget(rng):
-    problem = Problem.of(Gaussian(), rng.uniform(size=(400, 3)), rng.normal(size=400))
+    problem = Problem.of(Gaussian(), rng.uniform(size=(400, 3)), rng.normal(size=(400, 2)))
     lanczos = _solvers._by_name()["lanczos"]
     solved = [lanczos.solve(problem, [Ridge(100.0)], size) is not None for size in range(40, 120)]
     assert solved == sorted(solved)

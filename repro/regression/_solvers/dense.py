@@ -1,4 +1,4 @@
-"""Dense solver: one Cholesky factorisation, or one eigendecomposition for a whole path."""
+"""Dense solver: a Cholesky factor for one ridge, a band for many, or else the eigenvectors."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -23,16 +23,18 @@ from repro.regression._accuracy import (
 from repro.regression._filters import Filter
 from repro.regression._fit import Expansion
 from repro.regression._problem import Problem
-from repro.regression._solvers import _cholesky
+from repro.regression._solvers import _band, _cholesky
 from repro.regression._solvers._interface import Decomposition, Solver
 
 _MOST_EIGENVECTORS = 32_766  # LAPACK counts its workspace of 2n² + 6n + 1 numbers in 32 bits
 _POINTS_AT_ONCE = 1_024
 
 
-def _only_shift(filters: Sequence[Filter]) -> float | None:
-    """z if the whole task is (K + z)⁻¹y, for which a Cholesky factorisation will do."""
-    return filters[0].shift if len(filters) == 1 else None
+def _factorised_shifts(n: int, filters: Sequence[Filter]) -> list[float]:
+    """Each z, if the whole task is (K + z)⁻¹y and is done sooner without the eigenvectors."""
+    shifts = [filter.shift for filter in filters if filter.shift is not None]
+    is_quick = len(shifts) == 1 or _band.pays(n, len(shifts))
+    return shifts if len(shifts) == len(filters) and is_quick else []
 
 
 def _bytes_of_spectrum(n: int) -> float:
@@ -99,33 +101,44 @@ class Spectrum:
         return Expansion(problem, coefficients)
 
 
-def _by_cholesky(problem: Problem, shift: float) -> Expansion | None:
-    factor = _cholesky.factorised(problem, shift)
-    if not factor.exists:
+def _by_factors(problem: Problem, shifts: list[float]) -> Expansion | None:
+    """None if only the eigenvectors can tell what rounding has left of the fit."""
+    targets = problem.root_counts * problem.y
+    factor: _cholesky.Factor | _band.Band
+    if len(shifts) == 1:
+        factor = _cholesky.factorised(problem, *shifts)
+        solved = factor.solve(targets)[:, None] if factor.exists else None
+    else:
+        factor = _band.Band(problem)
+        solved = factor.solve(targets, shifts)
+    if solved is None:
         return None
-    coefficients = (problem.root_counts * factor.solve(problem.root_counts * problem.y))[:, None]
+    coefficients = problem.root_counts[:, None] * solved
     is_accurate = rounding_error(problem, factor.largest_entry, coefficients) <= TOLERATED_ERROR
     return Expansion(problem, coefficients) if is_accurate else None
 
 
+def _if_room(cost: float, n: int, needed: float, *, shared: bool = True) -> float:
+    return math.inf if n > 1_000 and needed > devices.room(shared=shared) else cost
+
+
 class Dense(Solver):
     def cost(self, problem: Problem, filters: Sequence[Filter]) -> float:
-        return self._cost(len(problem.x), _only_shift(filters) is None)
+        n = len(problem.x)
+        if not (shifts := _factorised_shifts(n, filters)):
+            return self.cost_of_decomposing(problem)
+        if len(shifts) > 1:
+            return _if_room(1 + n // 6, n, _band.needed_bytes(n))
+        return _if_room(1 + n // 32, n, _cholesky.needed_bytes(n))
 
     def cost_of_decomposing(self, problem: Problem) -> float:
-        return self._cost(len(problem.x), True)
-
-    def _cost(self, n: int, is_path: bool) -> float:
-        needed = _bytes_of_spectrum(n) if is_path else _cholesky.needed_bytes(n)
-        if is_path and n > _MOST_EIGENVECTORS:
+        if (n := len(problem.x)) > _MOST_EIGENVECTORS:
             return math.inf
-        if n > 1_000 and needed > devices.room(shared=not is_path):
-            return math.inf
-        return 1 + n // (4 if is_path else 32)
+        return _if_room(1 + n // 4, n, _bytes_of_spectrum(n), shared=False)
 
     def solve(self, problem: Problem, filters: Sequence[Filter], budget: float) -> Expansion:
-        shift = _only_shift(filters)
-        quick = None if shift is None else _by_cholesky(problem, shift)
+        shifts = _factorised_shifts(len(problem.x), filters)
+        quick = _by_factors(problem, shifts) if shifts else None
         return quick or Spectrum(problem).solve(filters)
 
     def decompositions(self, problem: Problem, traces: bool) -> Iterator[Decomposition]:

@@ -1,7 +1,7 @@
 """Block Lanczos solver: g(K)y ≈ V g(VᵀKV) Vᵀy on one Krylov basis V for every filter.
 
-Random vectors beside y widen the block. They capture the large eigenvalues in a few passes
-over the Gram matrix, and the passes are what costs.
+Where each pass over the Gram matrix computes it anew, random vectors beside y widen the block. They
+capture the large eigenvalues in a few passes. With a stored matrix they cost more than they save.
 """
 
 import math
@@ -23,8 +23,7 @@ from repro.regression._vectors import Columns, everywhere, namespace, orthonorma
 _TOLERANCE = 1e-9  # on predictions, relative to max |y|
 _LARGEST_BASIS = 3_000
 _USUAL_BASIS = 250
-# A pass over stored tiles is cheap unless the block is wide; recomputing them is dear anyway.
-_WIDTH_IF_STORED, _WIDTH_IF_RECOMPUTED = 2, 64
+_WIDTH_IF_RECOMPUTED = 64
 # For a decomposition: the random vectors, which also estimate traces, and the first basis.
 _PROBES, _FIRST_BASIS, _FIRST_PASSES = 24, 200, 30
 
@@ -90,7 +89,7 @@ def _iterate(problem: Problem, filters: Sequence[Filter], budget: int) -> Expans
     if np.isinf(strengths).any() or outputs > budget:
         return None
     gram, checked_size = Operator(problem.kernel, problem.x, problem.root_counts), 0
-    width = max(outputs, _WIDTH_IF_STORED if gram.is_stored else _WIDTH_IF_RECOMPUTED)
+    width = outputs if gram.is_stored else max(outputs, _WIDTH_IF_RECOMPUTED)
     further = np.random.default_rng(0).standard_normal((n, width - outputs))
     krylov = _Krylov(problem, gram, further, budget)
     with progress.bar("Lanczos", None, unit="pass") as bar:
@@ -131,7 +130,13 @@ def _decomposition(krylov: _Krylov) -> Decomposition:
 
 class Lanczos(Solver):
     def cost(self, problem: Problem, filters: Sequence[Filter]) -> float:
-        return _USUAL_BASIS if all(filter.strength < math.inf for filter in filters) else math.inf
+        strength = max(filter.strength for filter in filters)
+        if strength == math.inf:
+            return math.inf
+        if not is_stored(len(problem.x)):
+            return _USUAL_BASIS
+        # The passes grow about as this root. The cap keeps a guess from picking a dear solver.
+        return min(max(_USUAL_BASIS, 150 * strength ** (1 / 3)), 4 * _USUAL_BASIS)
 
     def solve(self, problem: Problem, filters: Sequence[Filter], budget: float) -> Expansion | None:
         return _iterate(problem, filters, int(min(budget, _LARGEST_BASIS, len(problem.x))))
