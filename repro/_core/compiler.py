@@ -22,6 +22,16 @@ HASTILY = _ON_ONE_CORE | {"xla_backend_optimization_level": 0}
 HASTILY |= {"xla_cpu_use_fusion_emitters": False} if _IS_OLD else {}
 
 
+def summed_products(matrix: Array, columns: Array, axis: int) -> Array:
+    """matrix @ columns for the axis 1, and matrixᵀ @ columns for the axis 0.
+
+    After JAX 0.10, a CPU multiplies by a single column without vectors, but it sums with them.
+    """
+    if columns.shape[1] == 1 and devices.is_cpu() and not _IS_OLD:
+        return (matrix * (columns.T if axis else columns)).sum(axis)[:, None]
+    return matrix @ columns if axis else (columns.T @ matrix).T
+
+
 def unfused(function: Callable[..., Array]) -> Callable[..., Array]:
     """The function, with its arguments and result stored whole, and not recomputed at each use."""
     called = jax.jit(function)

@@ -1,4 +1,4 @@
-"""An exponential of float64 that a CPU can vectorise. That of JAX 0.10 goes number by number."""
+"""An exponential of float64 that is quicker on a CPU than XLA's own."""
 
 import math
 
@@ -25,7 +25,7 @@ def _by_polynomial(x: Array) -> Array:
 @jax.custom_jvp
 def decay(z: Array) -> Array:
     """exp(−z), for z ≥ 0."""
-    if z.dtype != jnp.float64 or jax.__version_info__ >= (0, 11):
+    if z.dtype != jnp.float64:
         return jnp.exp(-z)
     return jax.lax.platform_dependent(-z, cpu=_by_polynomial, default=jnp.exp)
 

@@ -44,12 +44,14 @@ def _pair(
     """The totals plus K(a, b) times b's vectors, and if `mirrored` plus K(b, a) times a's."""
 
     def add(i: Array, j: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
-        # The barrier keeps XLA from computing the tile once for each of the two products.
+        # The barrier keeps XLA from computing the tile once for each of the two products. JAX 0.10
+        # drops it, and is faster so than with `compiler.unfused`.
         tile = jax.lax.optimization_barrier(_evaluated(kernel, a.x[i], b.x[j]))
         own, other = totals
         if mirrored:
-            other = other.at[j].add(~(is_diagonal & (i == j)) * (vectors[0][i].T @ tile).T)
-        return own.at[i].add(tile @ vectors[1][j]), other
+            image = compiler.summed_products(tile, vectors[0][i], 0)
+            other = other.at[j].add(~(is_diagonal & (i == j)) * image)
+        return own.at[i].add(compiler.summed_products(tile, vectors[1][j], 1)), other
 
     def row(i: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
         return jax.lax.fori_loop(jnp.where(is_diagonal, i, 0), b.used, partial(add, i), totals)
