@@ -1,7 +1,10 @@
 """Classification under wrong labels: the kernel classifier, the spike head, and the data."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -156,3 +159,31 @@ def test_a_module_that_augments_its_input_keeps_its_spikes():
     x, y = np.array([[0.0], [1], [2]]), np.array([0, 3.0, 0])
     history = networks.train_sgd(networks.Spiked(Jittered(), 10.0, points=x), x, y, [200], 0.05)
     assert_allclose(history(x)[:, 0], y, atol=0.1)
+
+
+class Ending(nn.Module):
+    """A hidden layer, and then a last one that `after` follows."""
+
+    after: Callable
+
+    @nn.compact
+    def __call__(self, x):
+        return self.after(nn.Dense(10, name="A_last")(3 * nn.relu(nn.Dense(10)(x))))
+
+
+def barely_trained(network, x):
+    model = SpikyNetworkClassifier(network, 1.0, epochs=1, learning_rate=1e-9, normalize_x=False)
+    return model.fit(x, Y[:100])
+
+
+@pytest.mark.parametrize(("after", "is_zeroed"), [(jnp.negative, True), (nn.relu, False)])
+def test_a_users_network_starts_at_0_if_it_can_learn_from_there(after, is_zeroed):
+    model = barely_trained(Ending(after), X[:100] / 16)
+    assert (abs(model.signal(X[:100] / 16)).max() < 1e-5) == is_zeroed
+    assert model.history_.params["params"]["network"]["Dense_0"]["kernel"].std() > 0.1
+
+
+def test_a_pretrained_last_layer_is_kept():
+    known = np.linalg.lstsq(X / 16, np.eye(10)[Y] - 0.1)[0]
+    model = barely_trained(nn.Dense(10, kernel_init=lambda *_: jnp.asarray(known)), X[:100] / 16)
+    assert_allclose(model.signal(TEST / 16), TEST / 16 @ known, atol=1e-4)

@@ -31,6 +31,7 @@ from repro.estimators._sample import Sample, labelled
 from repro.estimators._units import NormalizeX, Regressor
 
 _LEAST_EPOCHS, _LEAST_STEPS = 100, 10_000
+_ROWS_TO_JUDGE_THE_START = 100
 _FITTED_LOGIT = 10  # the margin of a training label under the cross-entropy
 
 
@@ -47,6 +48,11 @@ class _WithSpikes(NamedTuple):
         heights = np.zeros((len(firsts), signal.shape[1]))
         heights[number[: len(self.points)]] = self.heights
         return signal + heights[number[len(self.points) :]]
+
+
+def _own(variables: PyTree) -> PyTree:
+    """The network's variables, out of those of `Spiked`."""
+    return {kind: each["network"] for kind, each in variables.items() if "network" in each}
 
 
 class _SpikyNetwork(NetworkEstimator):
@@ -96,8 +102,7 @@ class _SpikyNetwork(NetworkEstimator):
 
     def _rate(self, spiked: networks.Spiked, variables: PyTree, batch: Sample) -> float:
         """About the inverse of the curvature at the start."""
-        own = {kind: each["network"] for kind, each in variables.items() if "network" in each}
-        gram = networks.TangentKernel(spiked.module, own)(batch.X.astype(np.float32))
+        gram = networks.TangentKernel(spiked.module, _own(variables))(batch.X.astype(np.float32))
         roots = np.sqrt(batch.weights)
         curvature = np.linalg.eigvalsh(np.outer(roots, roots) * np.asarray(gram))[-1] / len(roots)
         if not 0 < curvature < np.inf:
@@ -122,6 +127,10 @@ class _SpikyNetwork(NetworkEstimator):
         if self.network is None:  # a random function at the start would stay in the fit as noise
             last = start["params"]["network"]["Dense_2"]
             last["kernel"] = np.zeros_like(last["kernel"])
+        else:
+            X, y, *_ = sample.at(heaviest_first[:_ROWS_TO_JUDGE_THE_START])
+            quiet = networks._without_random_function(self.network, _own(start), X, y, self.loss)
+            start["params"]["network"] = quiet["params"]
         return Trainer(
             spiked, start, sample, self.loss, self.optimiser, rate, given, size, epochs, seed
         )

@@ -15,9 +15,10 @@ from ._tangent.kernel import empirical_ntk as empirical_ntk
 from ._training.classifier import _train_classifier as _train_classifier
 from ._training.euler import Euler as Euler
 from ._training.history import History as History
-from ._training.model import initial_variables as initial_variables
 from ._training.model import looks_up_inputs as looks_up_inputs
 from ._training.rkc import RKC as RKC
+from ._training.start import _without_random_function as _without_random_function
+from ._training.start import initial_variables as initial_variables
 from ._training.stopping import t_label as t_label
 from ._training.stopping import t_loss as t_loss
 from ._training.stopping import t_opt as t_opt

@@ -17,7 +17,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from repro._core import checks, precision
+from repro._core import checks
 from repro._core.types import Floats, PyTree
 from repro.errors import InputError
 from repro.networks import _modes
@@ -288,26 +288,6 @@ def looks_up_inputs(network: nn.Module, shape: tuple[int, ...]) -> bool:
     # A module that casts floats to indices itself has no derivative in them.
     program = jax.make_jaxpr(change)(model.zeros(2), shapes_of(model))
     return not dce_jaxpr(program.jaxpr, [True])[1][0]
-
-
-def initial_variables(network: nn.Module, x: ArrayLike, seed: int = 0) -> Variables:
-    """Draw the variables from which the trainers start.
-
-    Args:
-        network: Any linen module.
-        x: Inputs (n, …), of which only the shape matters.
-        seed: As in `train_flow`.
-
-    Returns:
-        Flax's collections, in NumPy's float32.
-
-    Example:
-        >>> initial_variables(nn.Dense(1), np.ones((5, 3)))["params"]["kernel"].shape
-        (3, 1)
-    """
-    shape = checks.examples("x", x).shape[1:]
-    with precision.training():
-        return jax.device_get(_initial(Model.of(network, shape), np.uint32(seed)))
 
 
 _initial = jax.jit(Model.initial, static_argnums=0)
