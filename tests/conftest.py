@@ -21,7 +21,8 @@ os.environ["XDG_CACHE_HOME"] = _CACHE
 os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{_CACHE}/compiled"
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 # Most tests compile much and compute little. The others ask for the fixture `optimised`.
-os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+_UNOPTIMISED = "jax_disable_most_optimizations"
+os.environ[_UNOPTIMISED.upper()] = "1"
 os.environ["JAX_INCLUDE_FULL_TRACEBACKS_IN_LOCATIONS"] = "0"
 os.environ["XLA_FLAGS"] = "--xla_cpu_parallel_codegen_split_count=1"
 if metadata.version("jaxlib").startswith("0.10."):  # its older code generator is the quicker one
@@ -46,6 +47,13 @@ def _room_for_compiled_code():
         sys.modules["jax"].clear_caches()
 
 
+@pytest.fixture(autouse=True)
+def _optimisation_stays_off():
+    """A test that left it on would make all later ones compile three times as long."""
+    yield
+    assert "jax" not in sys.modules or sys.modules["jax"].config.read(_UNOPTIMISED)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
@@ -64,10 +72,10 @@ def optimised(monkeypatch):
     """Code as users get it, for tests that compute much, or whose numbers depend on it."""
     import jax
 
-    monkeypatch.delenv("JAX_DISABLE_MOST_OPTIMIZATIONS")
-    jax.config.update("jax_disable_most_optimizations", False)
+    monkeypatch.delenv(_UNOPTIMISED.upper())
+    jax.config.update(_UNOPTIMISED, False)
     yield
-    jax.config.update("jax_disable_most_optimizations", True)
+    jax.config.update(_UNOPTIMISED, True)
 
 
 @pytest.fixture

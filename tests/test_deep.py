@@ -105,8 +105,7 @@ def test_the_deep_spiky_kernel_matches_its_series_and_relu(rng):
     assert_allclose(kernels.SpikyReluNTK(1.0, 0.0, "lai", 2)(x1, x2), kernels.ReluNTK(2)(x1, x2))
 
 
-def test_images_go_through_a_pooled_kernel_and_the_solvers(x64, stax, rng):
-    jax.config.update("jax_disable_most_optimizations", False)  # this one computes much
+def test_images_go_through_a_pooled_kernel_and_the_solvers(x64, stax, rng, optimised):
     images, y = rng.normal(size=(40, 8, 8, 1)), rng.normal(size=30)
     layers = stax.Conv(1, (3, 3), padding="SAME"), stax.Relu(), stax.GlobalAvgPool(), stax.Dense(1)
     smooth = kernels.StaxKernel(stax.serial(*layers)[2])
