@@ -117,3 +117,9 @@ def test_wrappers_carry_batch_statistics(rng, wrapped):
     in_training = wrapped.apply(history.params, x, train=True, mutable=True)[0]
     assert_allclose(history(x), in_training, atol=1e-3)
     assert history.loss[-1] < np.mean(y**2) / 2
+
+
+def test_a_very_wide_network_takes_the_short_way_for_three_points_too(monkeypatch):
+    monkeypatch.setattr("repro.networks._models.blocks.layer", None)
+    x, network = np.zeros((3, 1)), MirroredNetwork(2**28)
+    assert jax.eval_shape(network.init_with_output, jax.random.key(0), x)[0].shape == (3, 1)

@@ -22,7 +22,7 @@ from repro.networks._models.feature_learning import no_limit
 
 # The bias's gradient is a sum over rows. Over few, XLA on a CPU is far faster at it as a product.
 _FEW_ROWS = 32
-_ROWS_FOR_THE_LINE = 4  # below that, sorting neurons into cells costs more than it saves
+_ROWS_FOR_THE_LINE = 4  # below that, sorting neurons into cells beats only the blocks
 
 
 def _mirrored(std: float | Array, sign: int) -> Callable[..., Array]:
@@ -111,7 +111,7 @@ class MirroredNetwork(Stored):
             "a": self.param("a", _mirrored(1 / self._unit, -1), (self.outputs, m)),
             "b": self.param("b", lambda _: jnp.zeros(self.outputs)),
         }
-        if self._is_on_the_line(x) and len(x) >= _ROWS_FOR_THE_LINE:
+        if self._is_on_the_line(x) and (len(x) >= _ROWS_FOR_THE_LINE or blocks.pays(len(x), m)):
             summed = line.layer(own["a"], *self._lines(own), x[:, 0])
         elif self._is_plain and x.ndim == 2 and blocks.pays(len(x), m):
             inputs = jnp.c_[scaling.input_gain * x, jnp.full(len(x), scaling.bias, x.dtype)]
