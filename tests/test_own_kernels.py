@@ -43,7 +43,12 @@ def test_second_derivatives_at_singular_coordinates_are_the_limits_of_their_neig
         [(f(point + a + b) - f(point + a - b) - f(point - a + b) + f(point - a - b)) for a in steps]
         for b in steps
     ]
-    hessian = jax.jit(jax.jacfwd(jax.jacfwd(f)))(np.array(point))
+
+    @jax.jit  # one entry at a time, which compiles in far less time than `jacfwd`
+    def bend(z, a, b):
+        return jax.jvp(lambda z: jax.jvp(f, (z,), (a,))[1], (z,), (b,))[1]
+
+    hessian = [[bend(np.array(point), a, b) for a in np.eye(2)] for b in np.eye(2)]
     assert_allclose(hessian, np.array(differences) / 4e-8, rtol=1e-3, atol=1e-3)
 
 
