@@ -117,3 +117,9 @@ def test_an_estimator_with_a_stax_kernel_opens_in_another_process(stax, python, 
     done = python("-c", "import pickle; print(pickle.load(open('model', 'rb')).predict([[2]])[0])")
     assert done.returncode == 0, done.stderr
     assert_allclose(float(done.stdout), model.predict([[2]])[0])
+
+
+def test_a_path_of_large_ridges_does_not_hide_an_indefinite_kernel(rng):
+    x, y = rng.normal(size=(600, 3)), rng.normal(size=600)
+    with pytest.raises(InputError, match="not positive semi-definite"):
+        regression.ridge(Own(jnp.tanh), x, y, [1e3, 1e4], solver="dense")

@@ -17,6 +17,7 @@ from repro.kernels import Kernel, _evaluated
 from repro.regression._products import FusedProduct
 from repro.regression._vectors import Vectors, namespace
 
+NEGATIVE_BY_ROUNDING = 1e-6  # as a share of the largest eigenvalue
 _TILE, _SMALL_TILE = 512, 128
 _FUSED_FROM = 2**25  # entries; below that, compiling a fused product takes longer than it saves
 
@@ -67,7 +68,7 @@ def _require_symmetric(kernel: Kernel, corner: Floats) -> None:
 
 def require_definite(kernel: Kernel, eigenvalues: Floats) -> None:
     """Refuse rising eigenvalues that are more negative than float32's rounding can explain."""
-    if eigenvalues[0] < -1e-6 * np.abs(eigenvalues).max():
+    if eigenvalues[0] < -NEGATIVE_BY_ROUNDING * np.abs(eigenvalues).max():
         raise InputError(
             f"{kernel} is not positive semi-definite: on these points its Gram matrix has an "
             f"eigenvalue of {eigenvalues[0]:.3g} or less. The solvers need a kernel that is, so "

@@ -8,7 +8,7 @@ own, and the two would compete.
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from repro._core import devices, memory, progress
+from repro._core import devices, progress
 from repro._core.types import Floats
 from repro.regression import _gram
 from repro.regression._problem import Problem
@@ -39,7 +39,7 @@ def _diagonals(panel: Floats) -> Floats:
 class Band:
     def __init__(self, problem: Problem) -> None:
         n = len(problem.x)
-        memory.require(f"A dense solve on {n:,} points", needed_bytes(n), REMEDY)
+        devices.require_room(f"A dense solve on {n:,} points", needed_bytes(n), REMEDY)
         rest = _gram.require_finite(_gram.upper_gram(problem.kernel, problem.x, problem.counts).T)
         self.largest_entry = float((rest.diagonal() / problem.counts).max())
         self._reflections: list[tuple[Floats, Floats]] = []  # V and T of each I − V·T·Vᵀ
@@ -53,6 +53,11 @@ class Band:
             rest = _reflected(np.array(rest[_WIDTH:, _WIDTH:], order="F"), v, t)
         self._band = np.asfortranarray(np.hstack([*map(_diagonals, [*panels, rest])]))
 
+    def _shifted(self, shift: float) -> Floats:
+        band = self._band.copy("F")
+        band[0] += shift
+        return band
+
     def _turned(self, columns: Floats, *, back: bool) -> Floats:
         """Qᵀ times the columns, or Q to turn them back."""
         columns = columns.copy()
@@ -62,11 +67,14 @@ class Band:
         return columns
 
     def solve(self, columns: Floats, shifts: list[float]) -> Floats | None:
-        """(K + z)⁻¹ times the columns, as (row, z, column); None if a K + z is not definite."""
+        """(K + z)⁻¹ times the columns, as (row, z, column). None if K or a K + z is not sound."""
+        # Large ridges would hide a kernel that `require_definite` refuses.
+        rounding = _gram.NEGATIVE_BY_ROUNDING * self._band[0].max()
+        if lapack.dpbtrf(self._shifted(rounding), lower=True, overwrite_ab=True)[1]:
+            return None
         turned, solved = self._turned(columns, back=False), []
         for shift in progress.track(shifts, "ridges"):
-            band = self._band.copy("F")
-            band[0] += shift
+            band = self._shifted(shift)
             _, solution, failed_at = lapack.dpbsv(band, turned, lower=True, overwrite_ab=True)
             if failed_at:
                 return None
