@@ -10,7 +10,7 @@ from repro import networks, regression
 from repro._core import exponential
 from repro.errors import AccuracyWarning
 from repro.kernels import Gaussian, Laplace, ReluNTK, SpikySmooth
-from repro.kernels._geometry import angle_from_chords
+from repro.kernels._geometry import angle_between, angle_from_chords, polar
 from repro.networks._training import execution
 from repro.networks._training.model import Model
 from repro.regression._solvers import dense
@@ -129,3 +129,9 @@ def test_the_angle_is_exact_to_rounding_from_0_to_pi(x64, dtype):
     found = jax.jit(angle_from_chords)(*(chord.astype(dtype) for chord in chords))
     assert found.radians.dtype == dtype
     assert_allclose(found.radians, exact, rtol=4 * np.finfo(dtype).eps)
+
+
+def test_the_zero_vector_is_at_a_right_angle_to_others_without_a_bias(x64):
+    directions = polar(np.array([[0.0, 0, 0], [3, -1, 0]]))[1]
+    found = angle_between(directions, directions).radians
+    assert_allclose(found, [[0, np.pi / 2], [np.pi / 2, 0]], atol=1e-15)
