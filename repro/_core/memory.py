@@ -51,14 +51,16 @@ def _room_in_process() -> Iterator[int]:
         yield megabytes * 2**20 - used.rss
 
 
-def keep_freed() -> None:
+def keep_freed(*, one_heap: bool) -> None:
     """Have glibc keep freed memory, which XLA would else fetch from the system anew at each step.
 
-    That changes the whole process, so only our commands and their workers call it.
+    That changes the whole process, so only our commands and their workers call it. A thread's own
+    heap keeps no block above 64 MB. With one heap for all, threads that compile wait on its lock.
     """
     if platform.libc_ver()[0] == "glibc":
-        arenas, mappings, trim_threshold = -8, -4, -1  # their numbers in malloc.h
-        for option, value in (arenas, 1), (mappings, 0), (trim_threshold, 2**31 - 1):
+        heaps, mappings, trim_threshold = -8, -4, -1  # their numbers in malloc.h
+        options = {mappings: 0, trim_threshold: 2**31 - 1} | ({heaps: 1} if one_heap else {})
+        for option, value in options.items():
             ctypes.CDLL(None).mallopt(option, value)
 
 

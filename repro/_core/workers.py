@@ -29,7 +29,7 @@ def _end_with(parent: int) -> None:
 
 def begin(parent: int) -> None:
     """A parent that is killed can tell nobody, so each worker watches it."""
-    memory.keep_freed()
+    memory.keep_freed(one_heap=True)  # by default it has one core
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 

@@ -56,6 +56,7 @@ class Config:
 
     may_be_zero: ClassVar[tuple[str, ...]] = ()
     may_be_negative: ClassVar[tuple[str, ...]] = ()
+    _has_large_steps: ClassVar[bool] = False  # at the paper preset; see `memory.keep_freed`
 
     seed: int = 0
     """Seed of all random numbers."""
