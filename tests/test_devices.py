@@ -57,16 +57,18 @@ def training_step(name):
     network, shape = networks.MirroredNetwork(16, activation=activations.spiky_relu()), (2,)
     if name == "alexnet":
         network, shape = networks.AlexNet(4), (32, 32, 3)
+    if name == "line":  # its points are compared with the kinks, and its probe is searched
+        network, shape, name = networks.MirroredNetwork(2**12), (1,), "RKC"
     flow = hasattr(networks, name)
     method = Flow(getattr(networks, name)()) if flow else SGD(optax.sgd(0.1, 0.9), 3)
     model, plan = Model.of(network, shape), loop.Plan(jnp.arange(3.0), 0.1, 0.0)
-    task = Task(jnp.ones((4, *shape)), jnp.ones((4, model.outputs)), jnp.ones((3, *shape)))
+    task = Task(jnp.ones((4, *shape)), jnp.ones((4, model.outputs)), jnp.ones((40, *shape)))
     setup, start = loop.Setup(model, "squared", method), jax.eval_shape(model.initial, 0)
     run = jax.eval_shape(partial(loop._begin, setup), (jnp.uint32(0), start, task), plan)
     return partial(loop._advance, setup), (run, plan)
 
 
-@pytest.mark.parametrize("name", ["sgd", "RKC", "Euler", "alexnet"])
+@pytest.mark.parametrize("name", ["sgd", "RKC", "Euler", "alexnet", "line"])
 def test_training_lowers_for_cuda_and_tpu_without_float64_or_callbacks(x64, name):
     with precision.training():  # as the trainers do, whatever the caller has set
         step, arguments = training_step(name)

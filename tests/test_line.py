@@ -1,6 +1,7 @@
 """The ReLU network on the line equals the plain one, and `Lazy` turns it into its kernel."""
 
 from functools import partial
+from unittest.mock import patch
 
 import flax.linen as nn
 import jax
@@ -15,6 +16,7 @@ from numpy.testing import assert_allclose
 from repro import networks, regression
 from repro.errors import AccuracyWarning
 from repro.networks import Lazy, MirroredNetwork
+from repro.networks._models import two_layer
 
 
 def plain_relu(z):
@@ -38,7 +40,7 @@ DYADIC = st.integers(-8, 8).map(lambda k: k / 4)
 def test_values_and_derivatives_equal_the_plain_networks_at_every_tie(points, outputs, own, data):
     (w, b, a), x = own, data.draw(arrays(float, points, elements=DYADIC))
     own = {"w": w[None], "b_hidden": b, "a": np.array([a, b][:outputs]), "b": a[:outputs]}
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), patch.object(two_layer, "_ACTIVATIONS_FOR_THE_LINE", 0):
         ours, plain = (
             derivatives(MirroredNetwork(12, outputs, activation), {"params": own}, x[:, None])
             for activation in (jax.nn.relu, plain_relu)

@@ -23,6 +23,7 @@ from repro.networks._models.feature_learning import no_limit
 # The bias's gradient is a sum over rows. Over few, XLA on a CPU is far faster at it as a product.
 _FEW_ROWS = 32
 _ROWS_FOR_THE_LINE = 4  # below that, sorting neurons into cells beats only the blocks
+_ACTIVATIONS_FOR_THE_LINE = 2**13  # fewer take less time than the line's many short passes
 
 
 def _mirrored(std: float | Array, sign: int) -> Callable[..., Array]:
@@ -111,7 +112,8 @@ class MirroredNetwork(Stored):
             "a": self.param("a", _mirrored(1 / self._unit, -1), (self.outputs, m)),
             "b": self.param("b", lambda _: jnp.zeros(self.outputs)),
         }
-        if self._is_on_the_line(x) and (len(x) >= _ROWS_FOR_THE_LINE or blocks.pays(len(x), m)):
+        are_many = len(x) >= _ROWS_FOR_THE_LINE and len(x) * m >= _ACTIVATIONS_FOR_THE_LINE
+        if self._is_on_the_line(x) and (are_many or blocks.pays(len(x), m)):
             summed = line.layer(own["a"], *self._lines(own), x[:, 0])
         elif self._is_plain and x.ndim == 2 and blocks.pays(len(x), m):
             inputs = jnp.c_[scaling.input_gain * x, jnp.full(len(x), scaling.bias, x.dtype)]
