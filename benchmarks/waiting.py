@@ -42,6 +42,15 @@ def _gradient(peer: str, is_spiky: bool, d: int, outputs: int, width: int) -> Wo
     return lambda: np.asarray(gradient(*given)["params"]["a"][:, :1_000])
 
 
+def _steps(together: bool, width: int) -> Work:
+    """Ten full steps for each of two seeds, with ReLU in d = 3. It gives their losses."""
+    x = np.random.default_rng(0).normal(0, 3**-0.5, (_POINTS, 3))
+    network = networks.MirroredNetwork(width + width % 2)
+    train = partial(networks.train_sgd, network, x, x[:, 0], [10], 0.1, batch_size=_POINTS)
+    batches = [[0, 1]] if together else [[0], [1]]
+    return lambda: [run.loss for seeds in batches for run in train(seed=seeds)]
+
+
 def _fit(name: str, kind: str, is_chosen: bool, n: int) -> Work:
     """It gives the test RMSE. The fixed fit has the ridge 1, or the time that matches it."""
     if name == "kin40k":
@@ -81,6 +90,11 @@ ROWS = {
         for spiky, d, k in product((False, True), (3, 5, 50), (1, 8))
         for ours in [partial(_gradient, "", spiky, d, k)]  # one object, which is measured once
         for peer in ("PyTorch", "torch.compile")
+    ],
+    "seeds": [
+        Row("Ten steps of two wide runs", 131_072, partial(_steps, True),
+            20 * _POINTS * 131_072 * 30, 0, "one run after the other", partial(_steps, False), 1,
+            "float32"),
     ],
     "default": _default_fits("d = 8", 4_000, 5),
     "first": [

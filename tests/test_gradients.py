@@ -80,6 +80,23 @@ def test_the_gradient_never_holds_all_activations():
     assert compiled.memory_analysis().temp_size_in_bytes < 1_024 * 2**16 * 4 / 20
 
 
+def test_runs_that_fill_the_cores_take_small_blocks_and_end_where_a_single_run_does(
+    rng, monkeypatch
+):
+    monkeypatch.setattr("repro._core.cores.usable", lambda: [0, 1])
+    monkeypatch.setattr("repro._core.devices.is_cpu", lambda: True)
+    sizes, size_of = [], blocks._block_size
+    monkeypatch.setattr(blocks, "_block_size", lambda *s: sizes.append(size_of(*s)) or sizes[-1])
+    network, x = networks.MirroredNetwork(2**14), rng.normal(size=(1_024, 2))
+    losses = []
+    for seeds, size in ([3], 512), ([3, 4], 64):
+        runs = networks.train_sgd(network, x, x[:, 0], [1], 0.1, batch_size=1_024, seed=seeds)
+        losses.append(runs[0].loss)
+        assert sizes[-1] == size
+    assert losses[0][1] < 0.9 * losses[0][0]
+    assert_allclose(*losses, rtol=1e-5)
+
+
 def test_momentum_ends_where_the_flow_of_a_wide_spiky_network_does():
     config = _sphere.Config(test_size=50)
     sample, network = _sphere._sample(config, 8, 0), _sphere._network(8_192, 0.01, 1.0)

@@ -15,8 +15,10 @@ _IS_OLD = jax.__version_info__ < (0, 11)  # JAX 0.10 drops optimisation barriers
 # Sharing a short loop among the cores costs more than it saves.
 _SHARING = "cpu-parallel-task-assigner"
 _ON_ONE_CORE: dict[str, Any] = {"xla_disable_hlo_passes": _SHARING}
-FOR_SHORT_STEPS = {"xla_disable_hlo_passes": _SHARING + ",cse_barrier_expander" * _IS_OLD}
 FOR_TILES = _ON_ONE_CORE | {"xla_cpu_prefer_vector_width": 512}  # each core has a tile of its own
+FOR_SHORT_STEPS = FOR_TILES | {
+    "xla_disable_hlo_passes": _SHARING + ",cse_barrier_expander" * _IS_OLD
+}
 # For work that takes far less time than its compilation. JAX 0.10 has a quicker code generator.
 HASTILY = _ON_ONE_CORE | {"xla_backend_optimization_level": 0}
 HASTILY |= {"xla_cpu_use_fusion_emitters": False} if _IS_OLD else {}

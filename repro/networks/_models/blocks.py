@@ -30,7 +30,7 @@ def _numbers() -> int:
 
 def _block_size(rows: int, width: int) -> int:
     """A small block stays in one core's cache. XLA shares a large one among the cores."""
-    is_shared = devices.is_cpu() and len(cores.usable()) > 1 and rows * width >= 2**24
+    is_shared = devices.is_cpu() and cores.can_share() and rows * width >= 2**24
     return max(_LEAST_NEURONS, (2**19 if is_shared else _numbers()) // rows // 16 * 16)
 
 

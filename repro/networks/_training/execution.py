@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from repro._core import compiler, devices
+from repro._core import compiler, cores, devices
 from repro._core.types import PyTree
 from repro.networks._training import stepwise
 from repro.networks._training.model import Model, Variables
@@ -23,20 +23,23 @@ _over_runs, _over_small_runs, _over_brief_runs = (
 _brief_prediction = jax.jit(Model.predict, static_argnums=0, compiler_options=compiler.HASTILY)
 
 
-def planned(model: Model, runs: int = 1) -> Model:
+def planned(model: Model, runs: int = 1, rows_per_step: int = 1) -> Model:
     """The model with the choices that suit the device, for so many runs.
 
     On a CPU, convolutions go step by step, and layers are evaluated in blocks that stay in cache.
     Runs go side by side, but one run of a convolutional network splits its batches among the
-    devices. A stepwise run cannot go beside another, so it always does.
+    devices. A stepwise run cannot go beside another, so it always does. With a run for each core,
+    none shares its operations among them. Small steps never do, and so need no code of their own.
     """
     is_cpu = devices.is_cpu()
     is_stepwise = model.convolves and is_cpu
     has_several = len(devices.in_use(everywhere=True)) > 1
+    is_large = rows_per_step * model.work_per_row >= 2**24
     return replace(
         model,
         is_stepwise=is_stepwise,
         splits_batches=is_stepwise or (model.convolves and runs == 1 and has_several),
+        has_one_core=is_cpu and not is_stepwise and is_large and runs >= len(cores.usable()),
         block_numbers=2**21 if is_stepwise else 2**17 if is_cpu else 2**25,
     )
 
@@ -57,7 +60,7 @@ def over_runs(model: Model, rows_per_step: int, *, once: bool = False) -> Callab
     if once and _is_brief(model, rows_per_step):
         return _over_brief_runs
     is_small = rows_per_step * model.widest_layer <= 2**21 and model.parameters <= 2**19
-    return _over_small_runs if is_small and devices.is_cpu() else _over_runs
+    return _over_small_runs if model.has_one_core or (is_small and devices.is_cpu()) else _over_runs
 
 
 def _is_brief(model: Model, rows: int) -> bool:

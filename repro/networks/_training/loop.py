@@ -240,7 +240,7 @@ def train(
     """Train once for each seed, from `variables` or else from the seed's own initialisation."""
     model, seeds, tasks = runs
     with precision.training(dtype):
-        model = execution.planned(model, len(seeds))
+        model = execution.planned(model, len(seeds), method.rows_per_step(tasks.x.shape[1]))
     starts = None
     if variables is not None:
         starts = jax.tree.map(

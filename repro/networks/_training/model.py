@@ -17,7 +17,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from repro._core import checks
+from repro._core import checks, cores
 from repro._core.types import Floats, PyTree
 from repro.errors import InputError
 from repro.networks import _modes
@@ -70,6 +70,7 @@ class Model:
     # The choices of `execution.planned`.
     is_stepwise: bool = False
     splits_batches: bool = False
+    has_one_core: bool = False
     block_numbers: int = 2**17
 
     @staticmethod
@@ -176,7 +177,7 @@ class Model:
     ) -> tuple[Outputs, Variables]:
         """f(x) in training mode, and the variables with the statistics that the call updated."""
         key = jax.random.key(0) if key is None else key
-        with nn.intercept_methods(_modes.keeping_carries):
+        with nn.intercept_methods(_modes.keeping_carries), cores.others_busy(self.has_one_core):
             outputs, changed = self.network.apply(
                 variables,
                 stepwise.split_by_example(x) if self.splits_batches else x,
