@@ -1,5 +1,6 @@
 """No claim holds, or is excused, whatever the arrays say: a wrong result makes each one fail."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -314,12 +315,17 @@ WRONG = {
 @pytest.mark.parametrize("name", runs.names())
 def test_each_claim_fails_on_a_wrong_result(name):
     result, survivors = runs.load(name, COMMITTED), []
-    for index, claim in enumerate(result.claims()):
-        (spoil,) = (spoil for words, spoil in WRONG[name].items() if words in claim.name)
+
+    @cache
+    def claims_after(spoil):
         wrong = runs.Result(result.config, result.dataset)
         wrong.name = name
         spoil(wrong.dataset)
-        outcome = wrong.claims()[index]
+        return wrong.claims()
+
+    for index, claim in enumerate(result.claims()):
+        (spoil,) = (spoil for words, spoil in WRONG[name].items() if words in claim.name)
+        outcome = claims_after(spoil)[index]
         if outcome.status != "fails" or outcome.measured is None:
             survivors.append(outcome)
     assert survivors == []

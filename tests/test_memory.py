@@ -80,6 +80,23 @@ def test_the_tightest_control_group_counts_and_its_idle_cache_is_free(
     assert memory.available_bytes() == 2500
 
 
+@pytest.mark.parametrize(
+    ("names", "preset", "has_one"),
+    [
+        (["lai.fig1"], "paper", False),
+        (["lai.fig4"], "laptop", False),
+        (["lai.fig1", "lai.fig4"], "paper", True),
+    ],
+)
+def test_only_large_steps_make_threads_share_a_heap(repro, monkeypatch, names, preset, has_one):
+    asked = []
+    monkeypatch.setattr(memory, "keep_freed", lambda one_heap: asked.append(one_heap))
+    monkeypatch.setattr("repro.runs._cli.commands.run_one", lambda *_: None)
+    monkeypatch.setattr("jax.clear_caches", lambda: None)
+    assert repro("run", *names, "--preset", preset)[0] == 0
+    assert asked == [has_one]
+
+
 def test_a_slurm_jobs_share_counts(monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "1")
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "2")
