@@ -31,6 +31,7 @@ Group = Literal[
     "huge",
     "uci",
     "gradient",
+    "seeds",
     "default",
     "first",
     "kin40k",
