@@ -56,7 +56,7 @@ def starts(model: Model, seeds: np.ndarray, example: ArrayLike, runs: int) -> Va
 
 
 def over_runs(model: Model, rows_per_step: int, *, once: bool = False) -> Callable[..., PyTree]:
-    """`devices.over_runs`, compiled. On a CPU, a step that is too short to share gets one core."""
+    """`devices.over_runs`, compiled. On a CPU, only a long step is shared, and among idle cores."""
     if once and _is_brief(model, rows_per_step):
         return _over_brief_runs
     is_small = rows_per_step * model.widest_layer <= 2**21 and model.parameters <= 2**19
