@@ -39,8 +39,8 @@ def assert_fit_for_accelerators(programs):
     for jaxpr, x64 in list(programs):
         with jax.enable_x64(x64):
             shapes = [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in jaxpr.in_avals]
-            traced = jax.jit(jaxpr_as_fun(jaxpr)).trace(*shapes)
-            text = traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
+            export = jax.export.export(jax.jit(jaxpr_as_fun(jaxpr)), platforms=["cuda", "tpu"])
+            text = export(*shapes).mlir_module()
         assert not re.search(r"@\w*callback|stablehlo\.(send|outfeed)", text)
         assert not re.search(
             r"(?i)(cholesky|triangular_solve|@\w*(eigh|qr|(?<!re)lu|solver))\w*\W.*f64>", text
