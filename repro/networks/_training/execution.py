@@ -29,7 +29,7 @@ def planned(model: Model, runs: int = 1, rows_per_step: int = 1) -> Model:
     On a CPU, convolutions go step by step, and layers are evaluated in blocks that stay in cache.
     Runs go side by side, but one run of a convolutional network splits its batches among the
     devices. A stepwise run cannot go beside another, so it always does. With a run for each core,
-    none shares its operations among them. Small steps never do, and so need no code of their own.
+    large steps keep to one core. Smaller ones share their compiled code with a single run.
     """
     is_cpu = devices.is_cpu()
     is_stepwise = model.convolves and is_cpu

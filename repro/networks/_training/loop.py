@@ -239,8 +239,9 @@ def train(
 ) -> list[Outcome]:  # fmt: skip
     """Train once for each seed, from `variables` or else from the seed's own initialisation."""
     model, seeds, tasks = runs
+    rows = method.rows_per_step(tasks.x.shape[1])
     with precision.training(dtype):
-        model = execution.planned(model, len(seeds), method.rows_per_step(tasks.x.shape[1]))
+        model = execution.planned(model, len(seeds), rows)
     starts = None
     if variables is not None:
         starts = jax.tree.map(
@@ -250,7 +251,7 @@ def train(
     path_length = 0 if plan.path_rows is None else int(plan.path_rows[-1]) + 1
     kept = (1 + path_length) * model.variables + records * (2 + probed * model.outputs)
     # A generous count of one run's numbers: layers, working copies, and what it leaves.
-    size = method.rows_per_step(tasks.x.shape[1]) * model.all_layers
+    size = rows * model.all_layers
     size += 13 * model.parameters + 3 * kept
     memory.require(
         f"Keeping {len(seeds):,} trained networks with their records",
