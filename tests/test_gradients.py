@@ -51,11 +51,21 @@ def test_every_kernels_gradient_in_every_parameter_is_that_of_finite_differences
     check()
 
 
-@pytest.mark.parametrize("activation", [jax.nn.relu, activations.spiky_relu(0.01)])
-def test_the_layer_in_blocks_has_the_plain_layers_values_and_derivatives(activation, rng, x64):
-    network, x = networks.MirroredNetwork(3_002, 2, activation, "haas"), rng.normal(size=(100, 3))
+@pytest.mark.parametrize(
+    ("activation", "rows", "height"),
+    [(jax.nn.relu, 100, 100), (activations.spiky_relu(0.01), 100, 34), (jax.nn.relu, 257, 129)],
+    ids=["whole rows", "rows in parts", "by gates"],
+)
+def test_the_layer_in_blocks_has_the_plain_layers_values_and_derivatives(
+    activation, rows, height, rng, x64, monkeypatch
+):
+    monkeypatch.setattr(blocks, "_block_shape", lambda *_: (height, 640))
+    if rows >= blocks._ROWS_FOR_GATES and jax.default_backend() == "cpu":
+        monkeypatch.delattr(blocks, "_activated")
+    network = networks.MirroredNetwork(3_002, 2, activation, "haas")
+    x = rng.normal(size=(rows, 3))
     start = jax.tree.map(lambda a: rng.normal(size=a.shape), network.init(jax.random.key(0), x[:1]))
-    assert blocks.pays(100, 3_002)
+    assert blocks.pays(rows, 3_002)
 
     def plain(variables, x):
         own = variables["params"]
@@ -71,8 +81,27 @@ def test_the_layer_in_blocks_has_the_plain_layers_values_and_derivatives(activat
     )
 
 
-def test_the_gradient_never_holds_all_activations():
-    network, x = networks.MirroredNetwork(2**16), jnp.ones((1_024, 5))
+@given(st.integers(1, 10**6), st.integers(128, 10**6), st.booleans())
+def test_a_large_layer_is_cut_into_bounded_blocks_with_few_spare_rows(rows, width, is_light):
+    height, neurons = blocks._block_shape(rows, width, is_light)
+    most = blocks._AMONG_CORES if jax.default_backend() == "cpu" else blocks._ON_AN_ACCELERATOR
+    assert neurons >= 64
+    assert height * neurons <= most or (height == rows and rows * width < 2**24)
+    assert -rows % height < rows / height
+
+
+def test_gates_pass_on_a_weight_or_an_input_that_is_not_a_number(rng):
+    x, w, a = (rng.normal(size=shape) for shape in ((256, 3), (3, 2_048), (1, 2_048)))
+    layer = jax.jit(blocks.layer, static_argnums=0)
+    x[7, 1] = np.nan
+    assert np.flatnonzero(np.isnan(layer(jax.nn.relu, x, w, a))).tolist() == [7]
+    w[2, 100] = np.nan
+    assert np.isnan(layer(jax.nn.relu, x, w, a)).all()
+
+
+@pytest.mark.parametrize("outputs", [1, 8])
+def test_the_gradient_never_holds_all_activations(outputs):
+    network, x = networks.MirroredNetwork(2**16, outputs), jnp.ones((1_024, 5))
     variables = jax.eval_shape(network.init, jax.random.key(0), x)
     compiled = (
         jax.jit(jax.grad(lambda v: (network.apply(v, x) ** 2).sum())).lower(variables).compile()
@@ -85,16 +114,28 @@ def test_runs_that_fill_the_cores_take_small_blocks_and_end_where_a_single_run_d
 ):
     monkeypatch.setattr("repro._core.cores.usable", lambda: [0, 1])
     monkeypatch.setattr("repro._core.devices.is_cpu", lambda: True)
-    sizes, size_of = [], blocks._block_size
-    monkeypatch.setattr(blocks, "_block_size", lambda *s: sizes.append(size_of(*s)) or sizes[-1])
+    monkeypatch.setattr("repro._core.cores.have_large_caches", lambda: False)
+    sizes, size_of = [], blocks._block_shape
+    monkeypatch.setattr(blocks, "_block_shape", lambda *s: sizes.append(size_of(*s)) or sizes[-1])
     network, x = networks.MirroredNetwork(2**14), rng.normal(size=(1_024, 2))
     losses = []
     for seeds, size in ([3], 512), ([3, 4], 64):
         runs = networks.train_sgd(network, x, x[:, 0], [1], 0.1, batch_size=1_024, seed=seeds)
         losses.append(runs[0].loss)
-        assert sizes[-1] == size
+        assert sizes[-1] == (1_024, size)
     assert losses[0][1] < 0.9 * losses[0][0]
     assert_allclose(*losses, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("cache", "stays"), [("2048K", True), ("512K", False), (None, False)])
+def test_light_work_stays_on_a_core_whose_cache_is_large(cache, stays, tmp_path, monkeypatch):
+    monkeypatch.setattr("repro._core.cores.usable", lambda: [0, 1])
+    monkeypatch.setattr("repro._core.devices.is_cpu", lambda: True)
+    monkeypatch.setattr("repro._core.cores._SECOND_CACHE", file := tmp_path / "size")
+    if cache:
+        file.write_text(f"{cache}\n")
+    light, heavy = (np.prod(blocks._block_shape(1_024, 2**17, kind)) for kind in (True, False))
+    assert (light <= 2**16, heavy) == (stays, 2**19)
 
 
 def test_momentum_ends_where_the_flow_of_a_wide_spiky_network_does():

@@ -12,6 +12,10 @@ from repro._core import devices
 
 _IS_OLD = jax.__version_info__ < (0, 11)  # JAX 0.10 drops optimisation barriers before it fuses
 
+# By default, XLA keeps a product or a copy of so many numbers on one core.
+UNSHARED_NUMBERS = 2**15 if _IS_OLD else 2**16
+SHARES_ALL_ARITHMETIC = _IS_OLD  # even a loop of that size, if it computes more than it moves
+
 # Sharing a short loop among the cores costs more than it saves.
 _SHARING = "cpu-parallel-task-assigner"
 _ON_ONE_CORE: dict[str, Any] = {"xla_disable_hlo_passes": _SHARING}

@@ -3,17 +3,24 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 
 import psutil
 
 REQUESTED_DEVICE = "REPRO_DEVICE"  # the variable through which workers learn of --device
 _PINNABLE = hasattr(psutil.Process, "cpu_affinity")  # macOS has no such thing
 _OTHERS_ARE_BUSY = ContextVar("others_are_busy", default=False)
+_SECOND_CACHE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")  # Linux has it, in kB
 
 
 def usable() -> list[int]:
     """The cores that this process may use."""
     return psutil.Process().cpu_affinity() if _PINNABLE else list(range(psutil.cpu_count() or 1))
+
+
+def have_large_caches() -> bool:
+    """Whether a core's second cache holds 2 MB, as a recent Xeon's does and an EPYC's does not."""
+    return _SECOND_CACHE.exists() and int(_SECOND_CACHE.read_text().rstrip("K\n")) >= 2_048
 
 
 @contextmanager
