@@ -114,7 +114,7 @@ def test_runs_that_fill_the_cores_take_small_blocks_and_end_where_a_single_run_d
 ):
     monkeypatch.setattr("repro._core.cores.usable", lambda: [0, 1])
     monkeypatch.setattr("repro._core.devices.is_cpu", lambda: True)
-    monkeypatch.setattr("repro._core.cores.have_large_caches", lambda: False)
+    monkeypatch.setattr("repro._core.cores.share_slowly", lambda: False)
     sizes, size_of = [], blocks._block_shape
     monkeypatch.setattr(blocks, "_block_shape", lambda *s: sizes.append(size_of(*s)) or sizes[-1])
     network, x = networks.MirroredNetwork(2**14), rng.normal(size=(1_024, 2))
@@ -127,9 +127,14 @@ def test_runs_that_fill_the_cores_take_small_blocks_and_end_where_a_single_run_d
     assert_allclose(*losses, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("cache", "stays"), [("2048K", True), ("512K", False), (None, False)])
-def test_light_work_stays_on_a_core_whose_cache_is_large(cache, stays, tmp_path, monkeypatch):
-    monkeypatch.setattr("repro._core.cores.usable", lambda: [0, 1])
+@pytest.mark.parametrize(
+    ("cache", "count", "stays"),
+    [("2048K", 2, True), ("2048K", 8, False), ("512K", 2, False), (None, 2, False)],
+)
+def test_light_work_stays_on_one_of_two_cores_with_large_caches(
+    cache, count, stays, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("repro._core.cores.usable", lambda: range(count))
     monkeypatch.setattr("repro._core.devices.is_cpu", lambda: True)
     monkeypatch.setattr("repro._core.cores._SECOND_CACHE", file := tmp_path / "size")
     if cache:

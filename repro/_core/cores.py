@@ -10,7 +10,7 @@ import psutil
 REQUESTED_DEVICE = "REPRO_DEVICE"  # the variable through which workers learn of --device
 _PINNABLE = hasattr(psutil.Process, "cpu_affinity")  # macOS has no such thing
 _OTHERS_ARE_BUSY = ContextVar("others_are_busy", default=False)
-_SECOND_CACHE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")  # Linux has it, in kB
+_SECOND_CACHE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")  # on Linux
 
 
 def usable() -> list[int]:
@@ -18,9 +18,13 @@ def usable() -> list[int]:
     return psutil.Process().cpu_affinity() if _PINNABLE else list(range(psutil.cpu_count() or 1))
 
 
-def have_large_caches() -> bool:
-    """Whether a core's second cache holds 2 MB, as a recent Xeon's does and an EPYC's does not."""
-    return _SECOND_CACHE.exists() and int(_SECOND_CACHE.read_text().rstrip("K\n")) >= 2_048
+def share_slowly() -> bool:
+    """Whether data that passes between the cores costs light work more than the sharing brings.
+
+    It does on two cores of a Xeon, each with a second cache of 2 MB. It does not on an EPYC's.
+    """
+    kilobytes = int(_SECOND_CACHE.read_text().rstrip("K\n")) if _SECOND_CACHE.exists() else 0
+    return kilobytes >= 2_048 and len(usable()) <= 2
 
 
 @contextmanager

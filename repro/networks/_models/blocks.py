@@ -65,17 +65,13 @@ def _gated(size: int, w: Array, a: Array, x: Array) -> Array:
 
 
 def _block_shape(rows: int, width: int, waits_for_memory: bool) -> tuple[int, int]:
-    """The rows and neurons of a block.
-
-    A shared block passes from core to core after each operation. Where each has a large cache of
-    its own, that takes longer than light work does on one core.
-    """
+    """The rows and neurons of a block. Its size decides whether XLA shares it among the cores."""
     is_large = rows * width >= 2**24  # below that, cutting the rows is not worth its compilation
     if not devices.is_cpu():
         numbers = _ON_AN_ACCELERATOR
     elif not (is_large and cores.can_share()):
         numbers = _IN_CACHE
-    elif waits_for_memory and cores.have_large_caches():
+    elif waits_for_memory and cores.share_slowly():
         numbers = compiler.UNSHARED_NUMBERS
     else:
         numbers = _AMONG_CORES
