@@ -99,14 +99,14 @@ def test_gates_pass_on_a_weight_or_an_input_that_is_not_a_number(rng):
     assert np.isnan(layer(jax.nn.relu, x, w, a)).all()
 
 
-@pytest.mark.parametrize("outputs", [1, 8])
-def test_the_gradient_never_holds_all_activations(outputs):
-    network, x = networks.MirroredNetwork(2**16, outputs), jnp.ones((1_024, 5))
+@pytest.mark.parametrize(("rows", "outputs"), [(1_024, 1), (1_024, 8), (20_000, 8)])
+def test_the_gradient_never_holds_all_activations(rows, outputs):
+    network, x = networks.MirroredNetwork(2**26 // rows // 2 * 2, outputs), jnp.ones((rows, 5))
     variables = jax.eval_shape(network.init, jax.random.key(0), x)
     compiled = (
         jax.jit(jax.grad(lambda v: (network.apply(v, x) ** 2).sum())).lower(variables).compile()
     )
-    assert compiled.memory_analysis().temp_size_in_bytes < 1_024 * 2**16 * 4 / 20
+    assert compiled.memory_analysis().temp_size_in_bytes < 2**26 * 4 / 20
 
 
 def test_runs_that_fill_the_cores_take_small_blocks_and_end_where_a_single_run_does(

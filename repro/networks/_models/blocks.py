@@ -42,7 +42,7 @@ def _gates(x: Float[Array, "d n"], w: Float[Array, "d m"]) -> Float[Array, "m n"
 def _over_neurons(block: Callable[[Array, Array], Array], size: int, w: Array, a: Array) -> Array:
     whole, forgetful = w.shape[1] // size * size, jax.checkpoint(block, prevent_cse=False)
     cut = tuple(v[:, :whole].reshape(len(v), -1, size).swapaxes(0, 1) for v in (w, a))
-    rest = block(w[:, whole:], a[:, whole:])
+    rest = forgetful(w[:, whole:], a[:, whole:])
     return jax.lax.scan(lambda total, own: (total + forgetful(*own), None), rest, cut)[0]
 
 
