@@ -1,5 +1,6 @@
 """What is computed in a quicker way gives what dense algebra gives."""
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -135,3 +136,22 @@ def test_the_zero_vector_is_at_a_right_angle_to_others_without_a_bias(x64):
     directions = polar(np.array([[0.0, 0, 0], [3, -1, 0]]))[1]
     found = angle_between(directions, directions).radians
     assert_allclose(found, [[0, np.pi / 2], [np.pi / 2, 0]], atol=1e-15)
+
+
+class _Recurrent(nn.Module):
+    """Large as a whole, but for a tiny loop with a barrier in it."""
+
+    @nn.compact
+    def __call__(self, x):
+        gain = self.param("gain", nn.initializers.ones, ())
+        turn = jax.checkpoint(lambda state, entry: (jax.numpy.tanh(gain * state + entry), None))
+        return nn.Dense(1)(x)[:, 0] + jax.lax.scan(turn, x[:, 0], x.T)[0]
+
+
+@pytest.mark.parametrize(("network", "d"), [(networks.MirroredNetwork(4), 1), (_Recurrent(), 300)])
+def test_a_step_with_a_tiny_loop_is_the_step_of_jax(rng, network, d):
+    x, y = rng.normal(size=(1, d)).astype(np.float32), np.ones(1, np.float32)
+    start = jax.jit(network.init)(jax.random.key(0), x)
+    gradient = jax.jit(jax.grad(lambda v: (network.apply(v, x).sum() - 1) ** 2 / 2))(start)
+    ours = networks.train_sgd(network, x, y, 1, 0.01, variables=start).params
+    jax.tree.map(lambda a, b, g: assert_allclose(a, b - 0.01 * g, atol=1e-6), ours, start, gradient)

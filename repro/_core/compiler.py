@@ -19,8 +19,9 @@ SHARES_ALL_ARITHMETIC = _IS_OLD  # even a loop of that size, if it computes more
 # Sharing a short loop among the cores costs more than it saves.
 _SHARING = "cpu-parallel-task-assigner"
 _ON_ONE_CORE: dict[str, Any] = {"xla_disable_hlo_passes": _SHARING}
-FOR_TILES = _ON_ONE_CORE | {"xla_cpu_prefer_vector_width": 512}  # each core has a tile of its own
-FOR_SHORT_STEPS = FOR_TILES | {
+FOR_TILES = _ON_ONE_CORE | {"xla_cpu_prefer_vector_width": 512}  # a tile or a run for each core
+# JAX 0.10 then fails on a barrier in any loop that touches less than a kilobyte.
+KEEPING_BARRIERS = FOR_TILES | {
     "xla_disable_hlo_passes": _SHARING + ",cse_barrier_expander" * _IS_OLD
 }
 # For work that takes far less time than its compilation. JAX 0.10 has a quicker code generator.

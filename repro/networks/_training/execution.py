@@ -11,14 +11,15 @@ from jax.typing import ArrayLike
 
 from repro._core import compiler, cores, devices
 from repro._core.types import PyTree
+from repro.networks import _modes
 from repro.networks._training import stepwise
 from repro.networks._training.model import Model, Variables
 
 T = TypeVar("T")
 
-_over_runs, _over_small_runs, _over_brief_runs = (
+_over_runs, _over_small_runs, _over_runs_with_barriers, _over_brief_runs = (
     jax.jit(devices.over_runs, static_argnums=(0, 1), compiler_options=options)
-    for options in ({}, compiler.FOR_SHORT_STEPS, compiler.HASTILY)
+    for options in ({}, compiler.FOR_TILES, compiler.KEEPING_BARRIERS, compiler.HASTILY)
 )
 _brief_prediction = jax.jit(Model.predict, static_argnums=0, compiler_options=compiler.HASTILY)
 
@@ -60,7 +61,12 @@ def over_runs(model: Model, rows_per_step: int, *, once: bool = False) -> Callab
     if once and _is_brief(model, rows_per_step):
         return _over_brief_runs
     is_small = rows_per_step * model.widest_layer <= 2**21 and model.parameters <= 2**19
-    return _over_small_runs if model.has_one_core or (is_small and devices.is_cpu()) else _over_runs
+    if not (model.has_one_core or (is_small and devices.is_cpu())):
+        return _over_runs
+    # Another module may have a barrier, such as that of `nn.remat`, in a tiny loop of its own.
+    is_ours = hasattr(_modes.with_wrapped(model.network)[-1], "_needs_barriers")
+    is_tiny = max(model.parameters, rows_per_step) < 256
+    return _over_runs_with_barriers if is_ours and not is_tiny else _over_small_runs
 
 
 def _is_brief(model: Model, rows: int) -> bool:
