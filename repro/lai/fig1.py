@@ -106,19 +106,24 @@ def compute(config: Config) -> runs.Result[Config]:
         trained = _wide.train(width, x, y, config.max_time, seeds, until_loss=config.until_loss)
         return {"networks": ("draw grid", [run(grid)[:, 0] for run in trained])}
 
+    def interpolants() -> dict[str, Any]:
+        both = {"ntk": kernels.ReluNTK(), "gaussian": kernels.Gaussian(config.gamma)}
+        # For so few points, compiling the solver for the line would take longer than all else.
+        solved = partial(regression.interpolate, x=x, y=y[0], solver="dense")
+        return {name: ("grid", solved(kernel)(grid)) for name, kernel in both.items()}
+
     # Half of the time is compilation, which leaves a core idle. The longest jobs go first.
     cases = _CASES[::-1] if config.more_points else ()
     jobs: dict[int | str, Callable[[], dict[str, Any]]] = {
         **{case: partial(_trained_long, config, case) for case in cases},
         **{width: partial(fitted, width) for width in config.widths[::-1]},
         **{kernel: partial(_gaps, config, kernel) for kernel in _KERNELS},
+        "interpolants": interpolants,
     }
     done = dict(zip(jobs, threads.mapped(operator.call, [*jobs.values()], "fits"), strict=True))
     fits = runs.grid(lambda _, m: done[m], config, {"m": config.widths}).assign(
-        x=("x", x), grid=("grid", grid), y=(("draw", "x"), y),
-        ntk=("grid", regression.interpolate(kernels.ReluNTK(), x, y[0])(grid)),
-        gaussian=("grid", regression.interpolate(kernels.Gaussian(config.gamma), x, y[0])(grid)),
-    )  # fmt: skip
+        x=("x", x), grid=("grid", grid), y=(("draw", "x"), y), **done["interpolants"]
+    )
     return runs.Result(config, runs.with_sections(
         fits, gap=runs.grid(lambda _, kernel: done[kernel], config, {"kernel": _KERNELS}),
         long=runs.grid(lambda _, case: done[case], config, {"case": _CASES})
@@ -217,7 +222,8 @@ def _claims_on_more_points(result: runs.Result[Config]) -> list[runs.Claim]:
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     config, fits, gaps = result.config, result.dataset, result.section("gap").distance
     ntk, gaussian = (gaps.sel(kernel=kernel).dropna("n") for kernel in _KERNELS)
-    distances = abs(fits.networks - fits.y.interp(x=fits.grid)).max("grid")
+    linear = ("draw", "grid"), [np.interp(fits.grid, fits.x, y) for y in fits.y]
+    distances = abs(fits.networks - fits.assign(linear=linear).linear).max("grid")
     kernel = runs.covering("kernels", n=config.sizes, draws=config.draws)
     return [
         # The theorem's √log n would add 0.09 to the slope over these sizes.

@@ -5,10 +5,9 @@ a running sum along the sorted points, to which each neuron is added where its h
 Look-ups are `unfused`, or XLA would compute what feeds them for each neuron, and without vectors.
 """
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from repro._core.compiler import unfused
@@ -16,8 +15,7 @@ from repro._core.compiler import unfused
 _BUCKETS_PER_POINT = 4
 # For few points, comparing with each is quicker than searching, to run and above all to compile.
 _MOST_TO_COMPARE = 32
-
-_times = partial(jnp.matmul, precision="highest")
+_BLOCKS_IN_TURN = 8  # an addition to a cell must wait for the one before
 
 
 @unfused
@@ -82,8 +80,9 @@ def _summed_up_to(
     sums: Float[Array, "terms 2 cells"], last: Int[Array, "2 n"]
 ) -> Float[Array, "terms 2 n"]:
     if last.shape[1] <= _MOST_TO_COMPARE:
-        counts = (jnp.arange(sums.shape[2])[None, :, None] <= last[:, None]).astype(sums.dtype)
-        return jnp.stack([_times(sums[:, side], counts[side]) for side in (0, 1)], 1)
+        side, cell, wanted = np.ix_(range(2), range(sums.shape[2]), range(2))
+        counts = (side == wanted)[..., None] & (cell[..., None] <= last[None, None])
+        return jnp.tensordot(sums, counts.astype(sums.dtype), precision="highest")
     return sums.cumsum(-1)[:, jnp.arange(2)[:, None], last]
 
 
@@ -103,8 +102,9 @@ def active_sums(
     cells = jnp.where(w < 0, size + n - behind, behind)  # the inactive points, on either side
     # Each block of neurons has its own cells, since one long sum would round too much in float32.
     block = max(2_048, 16 << n.bit_length())
-    blocks = -(-len(w) // block)
-    cells += 2 * size * (jnp.arange(len(w), dtype=jnp.int32) // block)
+    turn, neuron = min(_BLOCKS_IN_TURN, -(-len(w) // block)), jnp.arange(len(w), dtype=jnp.int32)
+    blocks = turn * -(-len(w) // (turn * block))
+    cells += 2 * size * (neuron // (turn * block) * turn + neuron % turn)
 
     def running(term: Array) -> Array:
         empty = jnp.zeros(blocks * 2 * size, term.dtype)

@@ -210,9 +210,9 @@ def _train_chunk(
         run, earlier = keeper.resumed(run, plan)
         gradients = np.array(earlier) if earlier else gradients
 
-    total, made, due = int(plan.times.argmax()) + 1, int(np.min(run.slot)), 0.0
+    total, made, due = int(plan.times.argmax()) + 1, int(np.asarray(run.slot).min()), 0.0
     with progress.bar(method.name, total, initial=made, unit="record") as bar:
-        while not np.all(run.ended):
+        while not np.asarray(run.ended).all():
             run = call(_advance, setup, run, plan)
             slot, stuck, spent = jax.device_get((run.slot, run.state.stuck, run.state.gradients))
             gradients += spent
