@@ -141,14 +141,23 @@ def test_the_zero_vector_is_at_a_right_angle_to_others_without_a_bias(x64):
 class _Recurrent(nn.Module):
     """Large as a whole, but for a tiny loop with a barrier in it."""
 
+    module: nn.Module
+
     @nn.compact
     def __call__(self, x):
         gain = self.param("gain", nn.initializers.ones, ())
         turn = jax.checkpoint(lambda state, entry: (jax.numpy.tanh(gain * state + entry), None))
-        return nn.Dense(1)(x)[:, 0] + jax.lax.scan(turn, x[:, 0], x.T)[0]
+        return self.module(x)[:, 0] + jax.lax.scan(turn, x[:, 0], x.T)[0]
 
 
-@pytest.mark.parametrize(("network", "d"), [(networks.MirroredNetwork(4), 1), (_Recurrent(), 300)])
+@pytest.mark.parametrize(
+    ("network", "d"),
+    [
+        (networks.MirroredNetwork(4), 1),
+        (_Recurrent(nn.Dense(1)), 300),
+        (_Recurrent(networks.MirroredNetwork(4)), 300),
+    ],
+)
 def test_a_step_with_a_tiny_loop_is_the_step_of_jax(rng, network, d):
     x, y = rng.normal(size=(1, d)).astype(np.float32), np.ones(1, np.float32)
     start = jax.jit(network.init)(jax.random.key(0), x)

@@ -108,7 +108,7 @@ def compute(config: Config) -> runs.Result[Config]:
 
     def interpolants() -> dict[str, Any]:
         both = {"ntk": kernels.ReluNTK(), "gaussian": kernels.Gaussian(config.gamma)}
-        # For so few points, compiling the solver for the line would take longer than all else.
+        # For so few points, the solver for the line takes longer to compile than it saves.
         solved = partial(regression.interpolate, x=x, y=y[0], solver="dense")
         return {name: ("grid", solved(kernel)(grid)) for name, kernel in both.items()}
 

@@ -47,6 +47,7 @@ class Wrapper(Stored):
     """
 
     module: nn.Module
+    _keeps_barriers = True  # those of the module, if it asks for that
 
     def __post_init__(self) -> None:
         _modes.require_linen("module", self.module)

@@ -79,7 +79,7 @@ class MirroredNetwork(Stored):
     outputs: int = 1
     activation: Callable[[Array], Array] = jax.nn.relu
     scaling: ScalingName | Literal["mean_field"] = "lai"
-    _needs_barriers = True  # for `_shared_gradient`
+    _keeps_barriers = True  # for `_shared_gradient`
 
     def __post_init__(self) -> None:
         if checks.count("width", self.width, minimum=2) % 2:

@@ -64,7 +64,7 @@ def over_runs(model: Model, rows_per_step: int, *, once: bool = False) -> Callab
     if not (model.has_one_core or (is_small and devices.is_cpu())):
         return _over_runs
     # Another module may have a barrier, such as that of `nn.remat`, in a tiny loop of its own.
-    is_ours = hasattr(_modes.with_wrapped(model.network)[-1], "_needs_barriers")
+    is_ours = all(hasattr(m, "_keeps_barriers") for m in _modes.with_wrapped(model.network))
     is_tiny = max(model.parameters, rows_per_step) < 256
     return _over_runs_with_barriers if is_ours and not is_tiny else _over_small_runs
 
