@@ -17,7 +17,7 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 
 from repro import runs
-from repro._core import files
+from repro._core import files, release
 from repro.errors import DataError, InputError
 
 EXPERIMENT = """
@@ -99,7 +99,7 @@ def test_a_sweep_is_one_dataset_and_a_failure_shows_its_cause(file, tmp_path, mo
 
 
 def test_parts_resume_keep_their_origins_and_are_computed_anew_only_when_asked(
-    file, tmp_path, caplog
+    file, tmp_path, caplog, monkeypatch
 ):
     def run(**options):
         return runs.run(file, "paper", tmp_path / "out", steps=3, **options)
@@ -108,7 +108,7 @@ def test_parts_resume_keep_their_origins_and_are_computed_anew_only_when_asked(
     with pytest.raises(KeyboardInterrupt):
         run()
     file.with_name("break").unlink()
-    file.write_text(f"{EXPERIMENT}# edited")
+    monkeypatch.setattr(release, "code", lambda: "later")
     first, second, third = (origin["code"] for origin in run().origins)
     assert (calls(file), first == second != third) == ("0122", True)
     assert "2 of 3 parts were computed by other code" in caplog.text

@@ -15,7 +15,7 @@ from repro.errors import DataError, InputError
 from repro.runs import _origins
 from repro.runs._batches import launch, slurm, summary, sweep
 from repro.runs._cli.common import each_flag_once
-from repro.runs._storage import execute, gallery, store
+from repro.runs._storage import execute, gallery, store, views
 
 COMMITTED = Path(__file__).parents[1] / "figures"
 NAME = "haas.double_descent"
@@ -29,7 +29,7 @@ def logged(monkeypatch):
 
 @pytest.fixture
 def undrawn(monkeypatch):
-    monkeypatch.setattr(store, "save_views", lambda *_: None)
+    monkeypatch.setattr(views, "save", lambda *_: None)
 
 
 def stored_with(out, header):

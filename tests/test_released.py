@@ -11,12 +11,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from repro import networks, runs
+from repro import networks, runs, theory
 from repro.runs import _registry
-from repro.runs._storage import keys, store
+from repro.runs._batches import launch
+from repro.runs._storage import keys, views
 
 RELEASED = Path(__file__).parent / "released"
 CASES = runpy.run_path(str(RELEASED / "cases.py"))
+TRAININGS = runpy.run_path(str(RELEASED / "cases_46c45f1.py"))["TRAININGS"]
 
 
 def test_results_and_estimators_of_format_1_open():
@@ -70,7 +72,7 @@ def test_released_parts_are_not_computed_again(name, smoke, tmp_path, monkeypatc
         settings["data"] = request.getfixturevalue("write_cifar")(20)[0]
     if name == "beyond.spike_head":
         settings["fashion"] = request.getfixturevalue("fashion")
-    monkeypatch.setattr(store, "save_views", lambda *_: None)
+    monkeypatch.setattr(views, "save", lambda *_: None)
     new = runs.run(name, "smoke", tmp_path, **settings)
     assert {
         each["part"] for each in new.origins if each["code"] == old.environment["code"]
@@ -158,3 +160,54 @@ def test_a_later_field_changes_no_key_while_it_is_at_its_default():
                 for c in configs
             ]
             assert found[0] == found[1] == released[kind] != found[2], name
+
+
+def test_models_of_format_3_predict_what_they_did():
+    stored = joblib.load(RELEASED / "models-46c45f1.joblib")
+    for model, x, method, values in stored["models"]:
+        assert_allclose(getattr(model, method)(x), values, 1e-4, 1e-5, err_msg=repr(model))
+    spectrum, risk = stored["spectrum"]
+    assert_allclose(theory.learning_curve(spectrum, [0, 1], 0.25, [300]).risk, risk, rtol=0.01)
+    assert stored["result"].claims()
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    """What an experiment of a user's and the trainers left under 46c45f1."""
+    shutil.unpack_archive(RELEASED / "work-46c45f1.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(launch, "locally", lambda jobs, *_: [job() or "" for job in jobs])
+    (tmp_path / "calls").touch()
+    return {file: file.read_bytes() for file in tmp_path.rglob("*.npz")}
+
+
+def is_intact(work):
+    return all(file.read_bytes() == content for file, content in work.items())
+
+
+@pytest.mark.parametrize("reuse", [False, True])
+def test_a_users_work_of_format_3_loads_stays_and_resumes_when_asked(work, reuse):
+    assert runs.load("study.py", "finished")["square"].tolist() == [0, 1, 4]
+    assert runs.load_sweep("study.py").square.shape == (2, 3)
+    runs.run("study.py", "paper", "finished", reuse=reuse)
+    assert runs.sweep("study.py", seeds=[0, 1], reuse=reuse).dataset.square.shape == (2, 3)
+    assert is_intact(work)
+    runs.run("study.py", "smoke", "interrupted", steps=4, reuse=reuse)
+    assert Path("calls").read_text() == ("23" if reuse else "012" * 3 + "0123")
+    assert reuse or is_intact(work)
+
+
+def test_a_sweep_of_our_own_of_format_3_resumes_as_it_is(work):
+    runs.sweep("haas.double_descent", {"noise": [0.3]}, preset="smoke")
+    assert (is_intact(work), len(list(Path().rglob("*.npz")))) == (True, len(work))
+
+
+@pytest.mark.parametrize("name", TRAININGS)
+def test_a_checkpoint_of_format_3_resumes_when_asked(work, name):
+    resumed = TRAININGS[name](3, checkpoints="checkpoints", reuse=True)
+    assert len(list(Path("checkpoints").iterdir())) == 4  # it had nothing to train
+    longer = TRAININGS[name](6, checkpoints="checkpoints", reuse=True)
+    assert_allclose(longer.loss, np.load("losses.npz")[name], rtol=1e-3)
+    assert longer.gradients > resumed.gradients
+    TRAININGS[name](3, checkpoints="checkpoints")
+    assert (is_intact(work), len(list(Path("checkpoints").iterdir()))) == (True, 6)

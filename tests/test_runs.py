@@ -18,7 +18,7 @@ from repro import runs
 from repro._core import files, progress
 from repro.errors import DataError, InputError
 from repro.runs import expect
-from repro.runs._storage import store
+from repro.runs._storage import store, views
 
 COMMITTED = Path(__file__).parents[1] / "figures"
 
@@ -93,7 +93,7 @@ def test_a_small_run_goes_beside_a_paper_result(tmp_path, caplog, monkeypatch):
 
 
 def test_no_run_replaces_another_and_load_finds_the_last(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "save_views", lambda *_: None)
+    monkeypatch.setattr(views, "save", lambda *_: None)
     (tmp_path / "haas").mkdir()
     (tmp_path / "haas/double_descent.png").write_text("mine")
     settings = [{}, {"seed": 1}, {"noise": 0.1}, {"seed": 1}]
@@ -204,7 +204,7 @@ def test_figure_4_joins_parts_that_were_trained_elsewhere(write_cifar, tmp_path,
 
     monkeypatch.setattr("repro.data._cifar._RECORDS_PER_FILE", 20)
     monkeypatch.setattr("repro.lai.fig4._train", train)
-    monkeypatch.setattr(store, "save_views", lambda *_: None)
+    monkeypatch.setattr(views, "save", lambda *_: None)
     settings = {"data": write_cifar(20)[0], "train_size": 40, "test_size": 20, "draws": 1}
     for machine, p in ("first", 0.6), ("second", 0):
         runs.run("lai.fig4", "paper", tmp_path / machine, corruptions=(p,), **settings)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from repro import runs
 from repro.runs._claims import markdown_table
-from repro.runs._storage import gallery, store
+from repro.runs._storage import gallery, views
 
 PAPERS = {"lai": "Lai et al.", "haas": "Haas et al.", "beyond": "Beyond the papers"}
 _WIDE = "---\nhide: [toc]\n---\n"  # the tables of claims need the room
@@ -28,7 +28,7 @@ def figure_page(root: Path, result: runs.Result, claims: list[runs.Claim]) -> st
         root / "figures" / result.name.split(".")[0],
         _description(root, result.name),
     )
-    drawn = (store.picture_file(arrays, name) for name in result.experiment.pictures)
+    drawn = (views.picture_file(arrays, name) for name in result.experiment.pictures)
     pictures = [
         f"[![{result.name}]({f})]({f.with_suffix('.pdf')})" for f in drawn if (folder / f).exists()
     ]

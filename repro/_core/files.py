@@ -1,6 +1,7 @@
 """Files that are never seen half-written, and locks that a killed process does not keep."""
 
 import glob
+import itertools
 import logging
 import os
 import time
@@ -40,6 +41,18 @@ def replacing(target: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
+def numbered(first: Path) -> Iterator[Path]:
+    """It, and then the places beside it: NAME-2, NAME-3, …"""
+    yield first
+    yield from (Path(f"{first}-{number}") for number in itertools.count(2))
+
+
+def not_ours(file: Path) -> InputError:
+    return InputError(
+        f"{file} holds something else, so it was left alone. Move it away, or use another --out."
+    )
+
+
 def may_write(page: Path, opening: str) -> bool:
     """Whether the page is absent, or begins as the caller's own pages do."""
     return not page.exists() or page.read_text("utf-8", "replace").startswith(opening)
@@ -47,9 +60,7 @@ def may_write(page: Path, opening: str) -> bool:
 
 def require_ours(page: Path, opening: str) -> None:
     if not may_write(page, opening):
-        raise InputError(
-            f"This command did not write {page}, so it was left alone. Use another --out."
-        )
+        raise not_ours(page)
 
 
 def write_page(page: Path, text: str, opening: str) -> None:

@@ -16,19 +16,28 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def float64(*, host: bool = False) -> Iterator[None]:
-    """Compute in float64: on the host if asked to, or if the device has no such type."""
+def on_host() -> Iterator[bool]:
+    """Compute on the CPU. It yields False if JAX_PLATFORMS has left that out."""
     import jax  # late, so that figure modules answer --help at once
 
-    is_tpu, place = jax.default_backend() == "tpu", None
-    if is_tpu or (host and jax.default_backend() != "cpu"):
-        try:
-            place = jax.local_devices(backend="cpu")[0]
-        except RuntimeError:  # JAX_PLATFORMS has left the host out. A GPU will do, though slowly.
-            if is_tpu:
-                raise InputError("A TPU has no float64. Set JAX_PLATFORMS=tpu,cpu.") from None
-    placement = jax.default_device(place) if place else nullcontext()
-    with jax.enable_x64(True), placement:
+    try:
+        place = None if jax.default_backend() == "cpu" else jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        yield False
+        return
+    with jax.default_device(place) if place else nullcontext():
+        yield True
+
+
+@contextmanager
+def float64(*, host: bool = False) -> Iterator[None]:
+    """Compute in float64: on the host if asked to, or if the device has no such type."""
+    import jax
+
+    is_tpu = jax.default_backend() == "tpu"
+    with on_host() if is_tpu or host else nullcontext(True) as is_placed, jax.enable_x64(True):
+        if is_tpu and not is_placed:  # a GPU will do, though slowly
+            raise InputError("A TPU has no float64. Set JAX_PLATFORMS=tpu,cpu.")
         yield
 
 

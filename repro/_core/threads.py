@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from contextvars import copy_context
 from typing import TypeVar
 
@@ -9,6 +10,18 @@ from repro._core import cores, progress
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+# JAX's context managers that decide a result. A new thread inherits none of them.
+_SCOPED = (
+    "default_device",
+    "enable_x64",
+    "default_matmul_precision",
+    "default_prng_impl",
+    "threefry_partitionable",
+    "numpy_dtype_promotion",
+    "numpy_rank_promotion",
+    "debug_nans",
+    "debug_infs",
+)
 
 
 def mapped(
@@ -17,10 +30,12 @@ def mapped(
     """What the work gives for each item, under a progress bar of this name."""
     import jax  # late, so that figure modules answer --help at once
 
-    default = jax.config.jax_default_device  # type: ignore[attr-defined]
+    settings = [(getattr(jax, name), getattr(jax.config, f"jax_{name}")) for name in _SCOPED]
 
     def do(item: Item) -> Outcome:
-        with jax.default_device(default):  # a thread does not inherit it
+        with ExitStack() as scopes:
+            for scope, value in settings:
+                scopes.enter_context(scope(value))
             return work(item)
 
     pool, outcomes = ThreadPoolExecutor(at_once or len(cores.usable())), []

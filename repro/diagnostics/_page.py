@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
-from sklearn.preprocessing import scale
 
-from repro import kernels
+from repro import estimators, kernels
 from repro._core import checks, files
 from repro.diagnostics import _findings
 from repro.diagnostics._columns import DateOrder, Decimal
@@ -33,8 +32,7 @@ def _sections(table: Table, kernel_name: _KernelName) -> list[_findings.Section]
     distinct = np.sort(distinct_rows(table.X))
     rows = np.random.default_rng(0).permutation(distinct)[:_MOST_ROWS]
     X, y, d = table.X[rows], table.y[rows], table.X.shape[1]
-    # Standardised, a rare category would lie very far from all other rows.
-    X = np.where(np.isin(X, (0, 1)).all(0), 2 * (X - X.mean(0)), scale(X))
+    X = estimators._Scaling.of(X, np.ones(len(X)))(X)
     kernel = {
         "ntk": kernels.ReluNTK(),
         "laplace": kernels.Laplace(round(d**0.5, 2)),
@@ -68,7 +66,7 @@ def diagnose(
         drop: Columns to leave out. All others are the features.
         kernel: "ntk", "laplace" or "gaussian".
         out: The page. By default it is NAME-diagnosis.html, here, and gets a number if that page
-            answers another question.
+            answers another question. A given page is replaced only if it answers this one.
         task: "regression" or "classification". By default text, and up to ten whole numbers, are
             classes.
         header: Whether a row names the columns. If none does, they are called 1, 2, …
@@ -103,6 +101,8 @@ def diagnose(
     asked = file.resolve(), table.target, sorted(drop), kernel, table.y.dtype.kind, sheet
     question = hashlib.sha256(repr(asked).encode()).hexdigest()[:12]
     opening = f'{_OPENING}\n<meta name="question" content="{question}">'
+    if out is not None:
+        files.require_ours(Path(out), opening)
     sections, title = _sections(table, kernel), escape(f"{table.target} in {file.name}")
     lines = [
         opening, _HEAD, f"<title>{title}</title>", f"<h1>Does it hurt to overfit {title}?</h1>",

@@ -3,7 +3,6 @@
 import base64
 import html
 import io
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from repro._core import checks
 from repro._core.types import Floats
+from repro._core.warn import warn, withheld
 from repro.errors import AccuracyWarning, InputError
 
 if TYPE_CHECKING:
@@ -83,13 +83,11 @@ def repeatable(estimator: BaseEstimator, seed: int) -> BaseEstimator:
 def gathered_warnings() -> Iterator[set[type[Warning]]]:
     """The kinds of warning of many fits. Those that a report does not speak of are given once."""
     kinds: set[type[Warning]] = set()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with withheld(Warning) as held:
         yield kinds
-    by_kind = {each.category: each.message for each in caught}
-    kinds.update(by_kind)
+    kinds.update(held)
     for kind in kinds - {AccuracyWarning, ConvergenceWarning}:
-        warnings.warn(by_kind[kind], stacklevel=4)
+        warn(held[kind], kind)
 
 
 def rows_of(X: ArrayLike) -> tuple[Any, np.ndarray]:

@@ -1,6 +1,5 @@
 """A kernel's eigenvalues on the data, the target's share in each, and what they predict."""
 
-import warnings
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 from repro import regression, theory
 from repro._core import checks, progress
 from repro._core.types import Floats
+from repro._core.warn import withheld
 from repro.diagnostics._report import Report, checked_sizes, distinct_rows, mean_and_interval
 from repro.errors import AccuracyWarning, InputError
 from repro.kernels import Kernel, _require_kernel
@@ -56,7 +56,7 @@ class SpectrumReport(Report):
         sizes: Numbers of training rows.
         predicted: The mean squared error at the other rows, for each size.
         draws: The same, measured for each draw of the rows, (draws, sizes).
-        mean_square: That of y.
+        mean_square: That of y about its mean.
         decay_error: The half-width of the 95% interval of `decay`, over the rows.
 
     Example:
@@ -174,7 +174,7 @@ def spectrum(
     Args:
         kernel: Any kernel.
         X: At least 40 rows of features. Of rows with equal x only the first is used.
-        y: Their targets, as they would be fitted. Centre them first if the model does.
+        y: Their targets. They are centred, as the estimators centre them.
         alpha: The ridge of the learning curve. With 0 it is that of the interpolant.
         sizes: The numbers of training rows. By default they double up to half of the rows.
         draws: How often the training rows are drawn for the measured curve.
@@ -196,16 +196,17 @@ def spectrum(
     alpha = checks.one_number("alpha", checks.positive("alpha", alpha, or_zero=True))
     rng = np.random.default_rng(checks.count("random_state", random_state, minimum=0))
     rows = rng.permutation(distinct_rows(inputs))[: checks.count("max_rows", max_rows, minimum=40)]
-    inputs, targets, total = inputs[rows], targets[rows], len(rows)
+    inputs, targets, total = inputs[rows], targets[rows] - targets[rows].mean(0), len(rows)
     counts = checked_sizes(sizes, total // 2, total - 5)
     orders = [rng.permutation(total) for _ in range(checks.count("draws", draws, minimum=2))]
 
     values, powers = regression.gram_spectrum(kernel, inputs, targets)
-    if not (values[0] > 0 and powers.any()):
-        raise InputError("The kernel or y is 0 at every row, so there is nothing to decompose.")
+    if not (values[0] > 0 and np.ptp(targets, axis=0).any()):
+        raise InputError(
+            "The kernel is 0 at every row, or y is constant, so there is nothing to decompose."
+        )
     values, errors = values.clip(1e-2 * _ROUNDING * values[0]), []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AccuracyWarning)  # the measured curve shows the harm
+    with withheld(AccuracyWarning):  # the measured curve shows the harm
         for order, n in progress.track(product(orders, counts), "fits"):
             fit = regression.ridge(kernel, inputs[order[:n]], targets[order[:n]], alpha)
             errors.append(((fit(inputs[order[n:]]) - targets[order[n:]]) ** 2).sum(1).mean())

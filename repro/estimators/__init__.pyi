@@ -4,6 +4,7 @@ from ._kernel import MinNormRegressor as MinNormRegressor
 from ._kernel_classifier import KernelClassifier as KernelClassifier
 from ._network import WideNetworkClassifier as WideNetworkClassifier
 from ._network import WideNetworkRegressor as WideNetworkRegressor
+from ._scaling import _Scaling as _Scaling
 from ._spiky import SpikySmoothRegressor as SpikySmoothRegressor
 from ._spiky_network import SpikyNetworkClassifier as SpikyNetworkClassifier
 from ._spiky_network import SpikyNetworkRegressor as SpikyNetworkRegressor

@@ -1,26 +1,33 @@
 """What the estimators share: checks of their input, and hold-out sets."""
 
+import math
+import threading
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from repro._core import checks
+from repro._core import checks, memory
 from repro._core.types import Floats
-from repro.errors import InputError
+from repro.errors import InputError, TooLargeError
 from repro.estimators._sample import Sample
 from repro.estimators._units import Estimator, Regressor
 
 RandomState: TypeAlias = int | np.random.RandomState | None
+_MOST_CLASSES = 5_000
+# scikit-learn's checks swap the process's warning filters, which two threads would leave swapped.
+_CHECKING = threading.RLock()
 
 
 def new_rows(estimator: Estimator, X: ArrayLike, images: bool = False) -> Floats:
     """Checked rows, in the units of the fit."""
     check_is_fitted(estimator)
     checks.castable("X", X)
-    rows = validate_data(estimator, X, dtype=np.float64, reset=False, allow_nd=images)
+    with _CHECKING:
+        rows = validate_data(estimator, X, dtype=np.float64, reset=False, allow_nd=images)
     if np.ndim(estimator.x_mean_):
         checks.examples("X", rows, np.shape(estimator.x_mean_))
     return estimator._standard_x(rows)
@@ -37,9 +44,10 @@ def regression_data(
     """Checked copies in the units of the fit, which changes to the caller's arrays leave alone."""
     checks.castable("X", X)
     checks.castable("y", y)
-    rows, y = validate_data(
-        estimator, X, y, dtype=np.float64, multi_output=True, y_numeric=True, allow_nd=images
-    )
+    with _CHECKING:
+        rows, y = validate_data(
+            estimator, X, y, dtype=np.float64, multi_output=True, y_numeric=True, allow_nd=images
+        )
     n = len(rows)
     each = checks.weights("sample_weight", weights, n)
     sample = Sample(rows, checks.targets(y, n), each, _numbered(groups, n)).merged()
@@ -52,12 +60,21 @@ def classification_data(
 ) -> tuple[np.ndarray, Sample]:  # fmt: skip
     """The classes, and the rows with one-hot targets."""
     checks.castable("X", X)
-    rows, labels = validate_data(estimator, X, y, dtype=np.float64, allow_nd=images)
-    check_classification_targets(labels)
+    with _CHECKING:
+        rows, labels = validate_data(estimator, X, y, dtype=np.float64, allow_nd=images)
+        check_classification_targets(labels)
     each = checks.weights("sample_weight", weights, len(rows))
     classes = np.unique(labels[each > 0])
     if len(classes) < 2:
         raise InputError("y holds only one class; a classifier needs two or more.")
+    if len(classes) > _MOST_CLASSES:
+        raise TooLargeError(
+            f"y holds {len(classes):,} classes, and the most is {_MOST_CLASSES:,}. If it is a "
+            "measurement, use a regressor."
+        )
+    # The one-hot labels, and the copies that sorting and fitting make of them.
+    size = 80 * len(rows) * len(classes)
+    memory.require(f"{len(rows):,} rows of {len(classes):,} classes", size, "Merge rare classes.")
     sample = Sample(
         rows, (labels[:, None] == classes).astype(float), each, _numbered(groups, len(rows))
     )
@@ -71,15 +88,27 @@ def decisions(outputs: Floats) -> Floats:
 def hold_out(
     name: str, sample: Sample, fraction: float, random_state: RandomState
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the kept rows, and of those held out to choose `name`."""
-    from sklearn.model_selection import train_test_split  # it takes longer to import than a fit
-
-    require_rows_to_choose(name, sample)
+    """The indices of the kept rows, and of the whole groups held out to choose `name`."""
+    count = require_rows_to_choose(name, sample)
     if not 0 < fraction < 1:
         raise InputError(f"validation_fraction must lie in (0, 1); got {fraction}.")
-    return train_test_split(np.arange(len(sample.X)), test_size=fraction, random_state=random_state)
+    held = check_random_state(random_state).permutation(count)[
+        : min(math.ceil(fraction * count), count - 1)
+    ]
+    is_held = np.isin(sample.groups, held)  # type: ignore[arg-type]
+    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
 
-def require_rows_to_choose(name: str, sample: Sample) -> None:
+def require_rows_to_choose(name: str, sample: Sample) -> int:
+    """The number of the sample's groups."""
     if (rows := len(sample.X)) < 3:
         raise InputError(f"{name} cannot be chosen from n_samples = {rows}. Give it as a number.")
+    if not np.any(sample.groups):  # type: ignore[arg-type]
+        raise InputError(
+            f"All rows have one group, so none can be held out. Give {name} as a number."
+        )
+    return int(np.max(sample.groups)) + 1  # type: ignore[arg-type]
+
+
+def seed_of(random_state: RandomState) -> int:
+    return int(check_random_state(random_state).randint(2**31))

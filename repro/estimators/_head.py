@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -22,7 +22,7 @@ from repro._core.types import Loss, PyTree
 from repro._core.warn import warn
 from repro.estimators._sample import Sample, labelled
 
-Optimiser: TypeAlias = str | optax.GradientTransformation
+Optimiser: TypeAlias = str | optax.GradientTransformation | optax.MultiSteps
 _MOMENTUM, _ADAM_RATE = 0.9, 1e-3
 _HEAVIEST = 10  # at the pace 1, momentum keeps a spike stable up to 38 times the mean weight
 _FIRST_PACE, _FASTEST_PACE, _STEP = 1 / 16, 100, 3
@@ -45,8 +45,25 @@ def _rule(optimiser: Optimiser, rate: float, own_rate: float | None, slower: flo
     if optimiser == "sgd":
         return plain
     rule = optax.adam(own_rate or _ADAM_RATE) if isinstance(optimiser, str) else optimiser
+    rule = rule.gradient_transformation() if isinstance(rule, optax.MultiSteps) else rule
     rule = rule if slower == 1 else optax.chain(rule, optax.scale(slower))
-    return optax.partition({"network": rule, "head": plain}, _parts)
+    both = optax.partition({"network": rule, "head": plain}, _parts)
+
+    def update(gradient: PyTree, state: PyTree, params: PyTree, **batch: Any) -> tuple:  # noqa: ANN401
+        """A line search or its like sees the network's weights, with the head held fixed."""
+
+        def masked(tree: PyTree) -> PyTree:
+            return tree | {"head": jax.tree.map(lambda _: optax.MaskedNode(), params["head"])}
+
+        def loss(own: PyTree) -> jax.Array:
+            return batch["value_fn"](own | {"head": params["head"]})
+
+        own = {"grad": masked(gradient), "value_fn": loss, "obj_fn": loss}
+        own["grad_fn"] = lambda at, _: jax.grad(loss)(at)
+        given = {name: own.get(name, value) for name, value in batch.items()}
+        return both.update(gradient, state, params, **given)
+
+    return optax.GradientTransformationExtraArgs(both.init, update)  # type: ignore[arg-type]
 
 
 @dataclass
@@ -63,6 +80,14 @@ class Trainer:
     batch_size: int
     epochs: int
     seed: int
+
+    def with_spikes(self, rows: Sample) -> Sample:
+        """Some rows of the sample, merged, with their spikes as `groups`."""
+        known, n = self.sample, len(self.sample.X)
+        number = labelled(np.concatenate([known.X, rows.X]), np.concatenate([known.y, rows.y]))[1]
+        spike = np.zeros(number.max() + 1, int)
+        spike[number[:n]] = known.groups
+        return rows._replace(groups=spike[number[n:]]).merged()
 
     def _loads(self, rows: Sample) -> np.ndarray:
         """How often each spike is met in an epoch, counted in rows of the mean weight."""

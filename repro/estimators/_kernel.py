@@ -1,6 +1,5 @@
 """Kernel flow, ridge regression and interpolation."""
 
-import warnings
 from collections.abc import Callable
 from typing import ClassVar, Self
 
@@ -10,9 +9,10 @@ from numpy.typing import ArrayLike
 from repro import regression
 from repro._core import checks
 from repro._core.types import Floats
+from repro._core.warn import withheld
 from repro.errors import RepeatedInputWarning
 from repro.estimators._base import RandomState, new_rows
-from repro.estimators._copies import originals, repeats
+from repro.estimators._copies import originals, units
 from repro.estimators._kernel_base import DEFAULT_KERNEL, KernelEstimator, PathEstimator, Tune
 from repro.estimators._sample import Sample
 from repro.estimators._units import NormalizeX
@@ -29,26 +29,25 @@ class _Regularised(PathEstimator):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:  # fmt: skip
-        """Fit to the rows. A weight of 2 is the row given twice. A group is one row's copies."""
+        """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
         name, value = self._name, getattr(self, self._name)
         sample = self._prepare(
             X, y, sample_weight, groups, ridge=value if name == "alpha" else "auto"
         )
         self._data, self._weights = sample[:2], sample.weights
-        rows = originals(sample) if isinstance(value, str) or groups is not None else None
-        if rows and isinstance(value, str):
-            self.path_, value, fit = self._choose(name, sample, rows, self.candidates)
+        if isinstance(value, str):
+            self.path_, value, fit = self._choose(name, rows := units(sample), self.candidates)
+            # A chosen fit stops short of the data, so replicates are no surprise.
+            with withheld(RepeatedInputWarning):
+                self.fit_ = fit or self._solved(self.kernel_, value)
         else:
-            self.path_, value, fit = None, checks.one_number(name, value), None
-        with warnings.catch_warnings():
-            if self.path_:  # a chosen fit stops short of the data, so replicates are no surprise
-                warnings.simplefilter("ignore", RepeatedInputWarning)
-            self.fit_ = fit or self._solved(self.kernel_, value)
+            self.path_, value, rows = None, checks.one_number(name, value), None
+            self.fit_ = self._solved(self.kernel_, value)
         setattr(self, f"{name}_", value)
-        self._calibrate(sample, len(rows.X) if rows else repeats(sample).sum())
+        self._calibrate(sample, rows)
         return self
 
-    def _calibrate(self, sample: Sample, measurements: int) -> None:
+    def _calibrate(self, sample: Sample, rows: Sample | None) -> None:
         """Fit what the uncertainty of the predictions needs, if the estimator gives one."""
 
     def _solved(self, kernel: Kernel, values: ArrayLike) -> regression.Fit:
@@ -72,13 +71,13 @@ class KernelFlowRegressor(_Regularised):
 
     Args:
         kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`.
-        t: A time, infinity included, or a way to choose one: "gcv" for generalised
-            cross-validation, "validation" for held-out rows, or "auto": GCV up to 5,000 rows.
+        t: A time, infinity included, or a way to choose one: "auto" for cross-validation,
+            "validation" for one held-out part, or "gcv" for generalised cross-validation.
         candidates: The times to choose among. By default they are a wide geometric grid.
         validation_fraction: The share of rows that "validation" holds out.
         solver: As in `regression.ridge`.
-        random_state: The seed of the held-out part.
-        normalize_x: Standardise the columns of X. "auto" does unless you gave a bandwidth.
+        random_state: The seed of the held-out rows.
+        normalize_x: Scale the columns of X. "auto" does unless you gave a bandwidth.
         normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
         tune: "bandwidth" or "per_feature" chooses one bandwidth, or one for each feature, by the
             marginal likelihood. A kernel without a bandwidth has its inputs rescaled.
@@ -88,7 +87,7 @@ class KernelFlowRegressor(_Regularised):
         kernel_: The kernel, with the bandwidths that were used.
         fit_: The `regression.Fit`, from (X − x_mean_)/x_std_ to (y − y_mean_)/y_std_.
         path_: If t was chosen, `path_.t` and `path_.error` hold the candidates and their estimated
-            mean squared errors. GCV cannot judge a time at which the fit nearly interpolates:
+            mean squared errors. "gcv" cannot judge a time at which the fit nearly interpolates:
             there `path_.judged` is False and the error is infinite.
 
     Example:
@@ -126,11 +125,12 @@ class KernelRidgeRegressor(_Regularised):
     Args:
         kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`.
         alpha: The ridge, or "auto", "gcv" or "validation", as for the t of `KernelFlowRegressor`.
+            Up to about 1,500 rows, "auto" leaves out each row or group in turn.
         candidates: The ridges to choose among. By default they are a wide geometric grid.
         validation_fraction: The share of rows that "validation" holds out.
         solver: As in `regression.ridge`.
-        random_state: The seed of the held-out part.
-        normalize_x: Standardise the columns of X. "auto" does unless you gave a bandwidth.
+        random_state: The seed of the held-out rows.
+        normalize_x: Scale the columns of X. "auto" does unless you gave a bandwidth.
         normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
         tune: "bandwidth" or "per_feature" chooses one bandwidth, or one for each feature, by the
             marginal likelihood. A kernel without a bandwidth has its inputs rescaled.
@@ -172,7 +172,8 @@ class KernelRidgeRegressor(_Regularised):
         self.validation_fraction, self.random_state = validation_fraction, random_state
         self.normalize_x, self.normalize_y, self.tune = normalize_x, normalize_y, tune
 
-    def _calibrate(self, sample: Sample, measurements: int) -> None:
+    def _calibrate(self, sample: Sample, rows: Sample | None) -> None:
+        measurements = len(originals(rows or units(sample)).X)
         means, y = sample.site_means(), sample.y.reshape(len(sample.y), -1)
         square = (means * self.fit_.coefficients.reshape(means.shape)).sum(0)
         if self.alpha_ > 0:  # the fit has merged rows with equal x, and their scatter counts too
@@ -205,7 +206,7 @@ class MinNormRegressor(KernelEstimator):
     Args:
         kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`.
         solver: As in `regression.interpolate`.
-        normalize_x: Standardise the columns of X. "auto" does unless you gave a bandwidth.
+        normalize_x: Scale the columns of X. "auto" does unless you gave a bandwidth.
         normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
         tune: "bandwidth" or "per_feature" chooses one bandwidth, or one for each feature, by the
             marginal likelihood. A kernel without a bandwidth has its inputs rescaled.

@@ -19,15 +19,15 @@ from repro.estimators._base import (
     new_rows,
     regression_data,
     require_rows_to_choose,
+    seed_of,
 )
-from repro.estimators._copies import originals
+from repro.estimators._copies import originals, units
 from repro.estimators._sample import Sample
 from repro.estimators._units import Estimator, Regressor
 from repro.kernels import Kernel, ReluNTK, _require_kernel
 
 Tune: TypeAlias = Literal["bandwidth", "per_feature"] | None
 DEFAULT_KERNEL = ReluNTK()
-_GCV_UP_TO = 5_000  # distinct rows of X
 _TUNED_ROWS = 2_000
 
 
@@ -105,7 +105,7 @@ class KernelEstimator(Regressor, WithKernel):
                 _warn_if_too_narrow(self.kernel_, sample.X)
             return sample
         checks.choice("tune, if not None,", self.tune, ("bandwidth", "per_feature"))
-        rows = originals(sample)
+        rows = originals(units(sample))
         if len(rows.X) > _TUNED_ROWS:
             rows = rows.at(
                 check_random_state(self.random_state).permutation(len(rows.X))[:_TUNED_ROWS]
@@ -150,18 +150,22 @@ class PathEstimator(KernelEstimator):
     validation_fraction: float
 
     def _choose(
-        self, name: str, sample: Sample, rows: Sample, candidates: ArrayLike | None = None
+        self, name: str, rows: Sample, candidates: ArrayLike | None = None
     ) -> tuple[Bunch, float, regression.Fit | None]:
-        """The path of `name` on the sample's original rows; its best value; perhaps its fit."""
+        """The path of `name` on a sample's `units`; its best value; perhaps its fit."""
         method, split = getattr(self, name), None
         checks.choice(f"{name}, if not a number,", method, ("auto", "gcv", "validation"))
         require_rows_to_choose(name, rows)
-        if method == "validation" or (method == "auto" and rows.sites().max() >= _GCV_UP_TO):
+        if method == "validation":
             split = hold_out(name, rows, self.validation_fraction, self.random_state)
+        is_whole = True
+        if method == "gcv":  # it holds nothing out, so copies must count once
+            is_whole, rows = len((counted := originals(rows)).X) == len(rows.X), counted
         parameter = "t" if name == "t" else "alpha"
         path = regression.choose(
             parameter, self.kernel_, rows.X, rows.y, weights=rows.weights, candidates=candidates,
-            split=split, solver=self.solver,
+            split=split, solver=self.solver, groups=rows.groups, seed=seed_of(self.random_state),
+            method="gcv" if method == "gcv" else "auto",
         )  # fmt: skip
         values = (
             path.values
@@ -172,7 +176,7 @@ class PathEstimator(KernelEstimator):
         if not judged.any():
             warn(
                 f"Every candidate for {name} nearly interpolates, where GCV cannot judge, so the "
-                f'mildest was taken. Add milder candidates, or use {name}="validation".',
+                f'mildest was taken. Add milder candidates, or use {name}="auto".',
                 ConvergenceWarning,
             )
         elif path.is_cut_short:
@@ -182,5 +186,5 @@ class PathEstimator(KernelEstimator):
                 ConvergenceWarning,
             )
         errors = path.errors * np.mean(np.square(self.y_std_))
-        fit = path.fit if len(rows.merged().X) == len(sample.X) else None
+        fit = path.fit if is_whole else None
         return Bunch(**{name: values, "error": errors, "judged": judged}), best, fit

@@ -1,26 +1,26 @@
 """Classification by kernel flow on one-hot labels, as in Figure 3 of Lai et al."""
 
-import warnings
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.model_selection import KFold
 
 from repro import regression
+from repro._core import folds
 from repro._core.types import Floats
+from repro._core.warn import withheld
 from repro.errors import AccuracyWarning, RepeatedInputWarning
-from repro.estimators._base import RandomState, classification_data, decisions, new_rows
+from repro.estimators._base import RandomState, classification_data, decisions, new_rows, seed_of
 from repro.estimators._calibration import Calibration, logits_of_shares
-from repro.estimators._copies import originals
+from repro.estimators._copies import units
 from repro.estimators._kernel import KernelFlowRegressor
 from repro.estimators._kernel_base import DEFAULT_KERNEL, Tune, WithKernel
 from repro.estimators._sample import Sample
 from repro.estimators._units import NormalizeX
 from repro.kernels import Kernel, _require_kernel
 
-_FOLDS, _ENOUGH_HELD_OUT = 5, 500
+_LEAST_ROWS, _ENOUGH_HELD_OUT = 5, 500
 
 
 class KernelClassifier(ClassifierMixin, WithKernel):
@@ -32,7 +32,7 @@ class KernelClassifier(ClassifierMixin, WithKernel):
             kernel is `SpikySmooth`, whose spikes then take the place of the early stop.
         solver: As in `regression.ridge`.
         random_state: The seed of the held-out rows.
-        normalize_x: Standardise the columns of X. "auto" does unless you gave a bandwidth.
+        normalize_x: Scale the columns of X. "auto" does unless you gave a bandwidth.
         tune: As in `KernelFlowRegressor`.
 
     Attributes:
@@ -65,7 +65,7 @@ class KernelClassifier(ClassifierMixin, WithKernel):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:  # fmt: skip
-        """Fit to the rows. A weight of 2 is the row given twice. A group is one row's copies."""
+        """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
         _require_kernel("kernel", self.kernel)
         self.classes_, sample = classification_data(self, X, y, sample_weight, groups, False)
         self.prior_ = np.average(sample.y, axis=0, weights=sample.weights)
@@ -75,24 +75,25 @@ class KernelClassifier(ClassifierMixin, WithKernel):
             normalize_y=False, tune=self.tune,
         ).fit(sample.X, sample.y - self.prior_, sample.weights, sample.groups)  # fmt: skip
         self.t_, self.path_, self.kernel_, self.fit_ = flow.t_, flow.path_, flow.kernel_, flow.fit_  # type: ignore[attr-defined]
-        self._calibration = self._calibrated(originals(sample))
+        self._calibration = self._calibrated(units(sample))
         return self
 
     def _calibrated(self, rows: Sample) -> Calibration:
-        if len(rows.X) < _FOLDS:
+        assert rows.groups is not None
+        if len(rows.X) < _LEAST_ROWS or not rows.groups.any():
             return Calibration()
-        outputs, held = [], np.zeros(0, int)
-        for kept, fold in KFold(_FOLDS, shuffle=True, random_state=self.random_state).split(rows.X):
-            x, y, weights, _ = rows.at(kept)
-            with warnings.catch_warnings():  # the fit to all rows has given these
-                warnings.simplefilter("ignore", AccuracyWarning)
-                warnings.simplefilter("ignore", RepeatedInputWarning)
+        masks, outputs = (
+            folds.held_out(rows.groups, _ENOUGH_HELD_OUT, seed_of(self.random_state)),
+            [],
+        )
+        for fold in masks:
+            x, y, weights, _ = rows.at(~fold)
+            with withheld(AccuracyWarning, RepeatedInputWarning):  # the fit to all rows gave these
                 fit = regression.gradient_flow(
                     self.kernel_, x, y - self.prior_, self.t_, solver=self.solver, weights=weights
                 )
             outputs.append(fit(rows.X[fold]) + self.prior_)
-            if len(held := np.r_[held, fold]) >= _ENOUGH_HELD_OUT:
-                break
+        held = np.concatenate([np.flatnonzero(fold) for fold in masks])
         logits = logits_of_shares(np.concatenate(outputs))
         return Calibration.of(logits, rows.y[held], rows.weights[held])
 

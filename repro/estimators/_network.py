@@ -13,7 +13,7 @@ import scipy.special
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Bunch, check_random_state
+from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -29,8 +29,9 @@ from repro.estimators._base import (
     hold_out,
     new_rows,
     regression_data,
+    seed_of,
 )
-from repro.estimators._copies import originals
+from repro.estimators._copies import units
 from repro.estimators._limit import cross_entropy_flow
 from repro.estimators._sample import Sample
 from repro.estimators._units import Estimator, NormalizeX, Regressor
@@ -87,12 +88,12 @@ class _WideNetwork(NetworkEstimator):
         if self.stop is not None:
             checks.choice("stop, if not None,", self.stop, rules)
         network, t = self._network(sample.y.shape[1]), checks.one_number("t", self.t)
-        seed = int(check_random_state(self.random_state).randint(2**31))
+        seed = seed_of(self.random_state)
         train = partial(networks.train_flow, network, loss=loss, seed=seed)
         reached: float | None = t
         self.path_ = None
         if self.stop == "t_opt":
-            rows, name = originals(sample), 'With stop="t_opt", t'
+            rows, name = units(sample), 'With stop="t_opt", t'
             kept, held = map(
                 rows.at, hold_out(name, rows, self.validation_fraction, self.random_state)
             )
@@ -150,7 +151,7 @@ class WideNetworkRegressor(Regressor, _WideNetwork):
         validation_fraction: The share of rows that "t_opt" holds out.
         random_state: The seed of the weights and of the held-out part.
         network: Any linen module, in place of width, activation and scaling. It may take images.
-        normalize_x: Standardise the columns of X. "auto" does for a table, and not for images or
+        normalize_x: Scale the columns of X. "auto" does for a table, and not for images or
             tokens.
         normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
 
@@ -193,7 +194,7 @@ class WideNetworkRegressor(Regressor, _WideNetwork):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:  # fmt: skip
-        """Fit to the rows. A weight of 2 is the row given twice. A group is one row's copies."""
+        """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
         sample = regression_data(self, X, y, sample_weight, groups, self.network is not None)
         columns, self._output_shape = sample.y.reshape(len(sample.y), -1), sample.y.shape[1:]
         self.scale_ = float(np.average((columns**2).mean(1), weights=sample.weights)) ** 0.5 or 1.0
@@ -220,7 +221,7 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         validation_fraction: The share of rows that "t_opt" holds out.
         random_state: The seed of the weights and of the held-out part.
         network: Any linen module, in place of width, activation and scaling. It may take images.
-        normalize_x: Standardise the columns of X. "auto" does for a table, and not for images or
+        normalize_x: Scale the columns of X. "auto" does for a table, and not for images or
             tokens.
 
     Attributes:
@@ -271,7 +272,7 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:  # fmt: skip
-        """Fit to the rows. A weight of 2 is the row given twice. A group is one row's copies."""
+        """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
         self.classes_, sample = classification_data(
             self, X, y, sample_weight, groups, self.network is not None
         )

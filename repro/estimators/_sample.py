@@ -21,7 +21,7 @@ class Sample(NamedTuple):
     X: Floats
     y: Floats
     weights: Floats
-    groups: np.ndarray | None = None  # rows with one number here are copies of each other
+    groups: np.ndarray | None = None  # rows with one number here are held out together
 
     def at(self, rows: np.ndarray) -> "Sample":
         return Sample._make(part if part is None else part[rows] for part in self)

@@ -10,7 +10,7 @@ from repro import kernels, regression
 from repro._core import checks
 from repro._core.types import Floats
 from repro.estimators._base import RandomState, new_rows
-from repro.estimators._copies import originals
+from repro.estimators._copies import units
 from repro.estimators._kernel_base import DEFAULT_KERNEL, PathEstimator, Tune
 from repro.estimators._units import NormalizeX
 
@@ -33,7 +33,7 @@ class SpikySmoothRegressor(PathEstimator):
         validation_fraction: The share of rows that "validation" holds out.
         solver: As in `regression.ridge`.
         random_state: The seed of the held-out part.
-        normalize_x: Standardise the columns of X. "auto" does unless you gave a bandwidth, or
+        normalize_x: Scale the columns of X. "auto" does unless you gave a bandwidth, or
             gamma.
         normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
         tune: "bandwidth" or "per_feature" chooses one bandwidth, or one for each feature, by the
@@ -85,9 +85,9 @@ class SpikySmoothRegressor(PathEstimator):
         )
         if isinstance(self.rho, str):
             # Equal rows share one spike, and so count once in all.
-            site = sample.sites()
-            shares = weights / np.bincount(site, weights)[site]
-            path, rho, _ = self._choose("rho", sample, originals(sample, shares))
+            rows = units(sample)
+            shares = rows.weights / np.bincount(site := rows.sites(), rows.weights)[site]
+            path, rho, _ = self._choose("rho", rows._replace(weights=shares))
         else:
             path, rho = None, checks.one_number("rho", self.rho)
         kernel = kernels.SpikySmooth(self.kernel_, kernels.Laplace(gamma), rho)

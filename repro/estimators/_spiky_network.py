@@ -4,7 +4,6 @@ from typing import NamedTuple, Self, get_args
 
 import flax.linen as nn
 import numpy as np
-import optax
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
@@ -24,7 +23,7 @@ from repro.estimators._base import (
     regression_data,
 )
 from repro.estimators._calibration import Calibration, logits_of_shares
-from repro.estimators._copies import families, originals, with_copies
+from repro.estimators._copies import spikes, units
 from repro.estimators._head import Optimiser, Trainer, rounded_down, without_head
 from repro.estimators._network import NetworkEstimator, in_float64
 from repro.estimators._sample import Sample, labelled
@@ -76,15 +75,6 @@ class _SpikyNetwork(NetworkEstimator):
         self.learning_rate, self.batch_size, self.optimiser = learning_rate, batch_size, optimiser
         self.validation_fraction, self.random_state = validation_fraction, random_state
 
-    def _with_standard_x(self, sample: Sample) -> Sample:
-        """Standardising blows up a column that is rarely off its usual value. That is undone."""
-        standard = super()._with_standard_x(sample)
-        if not (self.normalize_x == "auto" and np.ndim(self.x_std_)):
-            return standard
-        kurtosis = np.average(standard.X**4, axis=0, weights=sample.weights)
-        self.x_std_ = self.x_std_ * np.sqrt(np.maximum(kurtosis / 3, 1))
-        return sample._replace(X=self._standard_x(sample.X))
-
     def _start(self, sample: Sample, seed: int) -> tuple[networks.Spiked, PyTree]:
         X, y, weights, _ = sample
         network = networks.StandardMLP(y.shape[1]) if self.network is None else self.network
@@ -111,7 +101,7 @@ class _SpikyNetwork(NetworkEstimator):
 
     def _trainer(self, sample: Sample) -> Trainer:
         checks.choice("loss", self.loss, get_args(Loss))
-        if not isinstance(self.optimiser, optax.GradientTransformation):
+        if not hasattr(self.optimiser, "update"):
             checks.choice("optimiser, if not one of Optax,", self.optimiser, ("sgd", "adam"))
         given = self.learning_rate
         if given is not None:
@@ -143,12 +133,12 @@ class _SpikyNetwork(NetworkEstimator):
     def _train(self, sample: Sample) -> tuple[Floats, Sample] | None:
         """If rho is chosen, this gives the held-out rows and the chosen network's outputs there."""
         sample = sample._replace(weights=sample.weights / sample.weights.mean())
-        trainer, trial = self._trainer(sample._replace(groups=families(sample))), None
+        trainer, trial = self._trainer(sample._replace(groups=spikes(sample))), None
         if isinstance(self.rho, str):
             checks.choice("rho, if not a number,", self.rho, ["auto"])
-            rows, outputs = originals(sample), {}
+            rows, outputs = units(sample), {}
             split = hold_out("rho", rows, self.validation_fraction, self.random_state)
-            kept, held = (with_copies(rows.at(part), trainer.sample) for part in split)
+            kept, held = (trainer.with_spikes(rows.at(part)) for part in split)
 
             def error_of(rho: float) -> float:
                 outputs[rho] = without_head(trainer.train(kept, rho))(held.X)
@@ -189,10 +179,10 @@ def _closed(signal: networks.History, sample: Sample) -> _WithSpikes:
     return _WithSpikes(signal, points, sample.site_means() - signal(points))
 
 
-def _by_group(scores: Floats, groups: ArrayLike | None) -> Floats:
+def _by_spike(scores: Floats, groups: ArrayLike | None, y: np.ndarray) -> Floats:
     if groups is None:
         return scores
-    number = checks.groups(groups, len(scores))
+    number = labelled(checks.groups(groups, len(scores)), y)[1]
     return (np.bincount(number, scores) / np.bincount(number))[number]
 
 
@@ -212,8 +202,8 @@ class SpikyNetworkRegressor(Regressor, _SpikyNetwork):
         batch_size: The rows in a step.
         validation_fraction: The share of rows that "auto" holds out.
         random_state: The seed of the weights, the batches and the held-out part.
-        normalize_x: Standardise the columns of X. "auto" does for a table, and not for images or
-            tokens. It also shrinks columns that have far outliers.
+        normalize_x: Scale the columns of X. "auto" does for a table, and not for images or
+            tokens.
         optimiser: For the network: "sgd" with momentum, "adam", or any of Optax.
 
     Attributes:
@@ -236,15 +226,14 @@ class SpikyNetworkRegressor(Regressor, _SpikyNetwork):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:  # fmt: skip
-        """Fit to the rows. A weight of 2 is the row given twice. A group is one row's copies."""
+        """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
         sample = regression_data(self, X, y, sample_weight, groups, images=True)
         self._output_shape = sample.y.shape[1:]
         self._train(sample._replace(y=sample.y.reshape(len(sample.y), -1)))
         signal = self.signal(X)
-        misses = (checks.numbers("y", y).reshape(signal.shape) - signal) / self.y_std_
-        self.label_scores_ = _by_group(
-            np.linalg.norm(misses.reshape(len(misses), -1), axis=1), groups
-        )
+        targets = checks.numbers("y", y).reshape(signal.shape)
+        misses = ((targets - signal) / self.y_std_).reshape(len(signal), -1)
+        self.label_scores_ = _by_spike(np.linalg.norm(misses, axis=1), groups, targets)
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
@@ -274,8 +263,8 @@ class SpikyNetworkClassifier(ClassifierMixin, _SpikyNetwork):
         batch_size: The rows in a step.
         validation_fraction: The share of rows that "auto" holds out.
         random_state: The seed of the weights, the batches and the held-out part.
-        normalize_x: Standardise the columns of X. "auto" does for a table, and not for images or
-            tokens. It also shrinks columns that have far outliers.
+        normalize_x: Scale the columns of X. "auto" does for a table, and not for images or
+            tokens.
         optimiser: For the network: "sgd" with momentum, "adam", or any of Optax.
         loss: "squared" or "cross_entropy".
 
@@ -283,7 +272,7 @@ class SpikyNetworkClassifier(ClassifierMixin, _SpikyNetwork):
         rho_: The height.
         history_: The `networks.History`.
         label_scores_: For each training row, the signal's probability of the best other class, less
-            that of the label. A high one is suspect. The rows of a group get their mean.
+            that of the label. A high one is suspect. Rows with one group and label get their mean.
         path_: If rho was chosen, `path_.rho` and `path_.error` hold the candidates and their
             held-out losses.
 
@@ -326,7 +315,7 @@ class SpikyNetworkClassifier(ClassifierMixin, _SpikyNetwork):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:  # fmt: skip
-        """Fit to the rows. A weight of 2 is the row given twice. A group is one row's copies."""
+        """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
         self.classes_, sample = classification_data(self, X, y, sample_weight, groups, images=True)
         self._calibration = Calibration()
         if trial := self._train(sample._replace(y=sample.y - self._centre())):
@@ -336,7 +325,7 @@ class SpikyNetworkClassifier(ClassifierMixin, _SpikyNetwork):
         believed = Calibration()(self._logits(self._parts(X)[0]))
         is_label = np.asarray(y).reshape(-1, 1) == self.classes_
         doubts = np.where(is_label, 0, believed).max(1) - (is_label * believed).sum(1)
-        self.label_scores_ = _by_group(doubts, groups)
+        self.label_scores_ = _by_spike(doubts, groups, is_label)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:

@@ -8,28 +8,22 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from repro._core.types import Floats
 from repro.errors import InputError
 from repro.estimators._sample import Sample
+from repro.estimators._scaling import _Scaling, mean_and_std
 
 NormalizeX: TypeAlias = bool | Literal["auto"]
-_ROUNDING = 8 * np.finfo(float).eps
-
-
-def _mean_and_std(values: Floats, weights: Floats) -> tuple[Floats, Floats, np.ndarray]:
-    """Of each column, and whether it varies beyond rounding. One that does not has the std 1."""
-    spread = np.ptp(values, axis=0)
-    varies = spread > _ROUNDING * np.abs(values).max(0)
-    unit = np.where(varies, spread, 1)
-    offsets = (values - values[0]) / unit  # of order 1, so that no square overflows
-    mean = np.average(offsets, axis=0, weights=weights)
-    std = np.sqrt(np.average((offsets - mean) ** 2, axis=0, weights=weights))
-    return values[0] + unit * mean, np.where(varies, unit * std, 1), varies
 
 
 class Estimator(BaseEstimator):
-    """It sees (X − x_mean_)/x_std_. The values here serve models that were stored without them."""
+    """It sees (X − x_mean_)/x_std_, but for wild cells.
+
+    The values here serve models that were stored without them.
+    """
 
     normalize_x: NormalizeX = False
     x_mean_: Floats | float = 0.0
     x_std_: Floats | float = 1.0
+    _fences: tuple[Floats | float, Floats | float] = -np.inf, np.inf
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012, scikit-learn's way to ask for them
 
     def _has_own_units(self, X: Floats) -> bool:
         """Whether the user's settings are tied to X as it is given."""
@@ -41,13 +35,12 @@ class Estimator(BaseEstimator):
             wanted = sample.X.ndim == 2 and not self._has_own_units(sample.X)
         elif not isinstance(wanted, bool | np.bool_):
             raise InputError(f'normalize_x must be "auto", True or False; got {wanted!r}.')
-        self.x_mean_, self.x_std_ = (
-            _mean_and_std(sample.X, sample.weights)[:2] if wanted else (0.0, 1.0)
-        )
+        scaling = _Scaling.of(sample.X, sample.weights) if wanted else _Scaling()
+        self.x_mean_, self.x_std_, self._fences = scaling.centre, scaling.unit, scaling[2:]
         return sample._replace(X=self._standard_x(sample.X))
 
     def _standard_x(self, X: Floats) -> Floats:
-        return (X - self.x_mean_) / self.x_std_
+        return _Scaling(self.x_mean_, self.x_std_, *self._fences)(X)
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
@@ -63,7 +56,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
         if not self.normalize_y:
             self.y_mean_, self.y_std_ = 0.0, 1.0
             return sample
-        self.y_mean_, self.y_std_, varies = _mean_and_std(sample.y, sample.weights)
+        self.y_mean_, self.y_std_, varies = mean_and_std(sample.y, sample.weights)
         return sample._replace(y=varies * (sample.y - self.y_mean_) / self.y_std_)
 
     def _in_units_of_y(self, values: Floats) -> Floats:

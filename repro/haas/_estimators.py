@@ -1,7 +1,6 @@
 """The estimators of `haas.consistency`, and what is measured of them."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from repro import data, kernels, regression
 from repro._core.types import Floats
+from repro._core.warn import withheld
 from repro.errors import AccuracyWarning
 
 INTERPOLANTS = "Laplace", "Matérn 3/2", "NTK", "NTK, depth 3", "NNGP", "NNGP, depth 3"
@@ -32,7 +32,7 @@ def _gamma(n: int, d: int) -> float:
 def _fit(name: str, d: int, x: Floats, y: Floats) -> "regression.Fit":
     n, laplace = len(x), kernels.Laplace(1.0)
     if name == TUNED:
-        path = regression.choose("alpha", laplace, x, y[:, 0])
+        path = regression.choose("alpha", laplace, x, y[:, 0], method="gcv")
         return regression.ridge(laplace, x, y, path.values[path.best])
     # The Gram matrix's small eigenvalues are of order n^(−1/d). A ridge of that size, or the
     # matching time, keeps the training error at a fixed share of σ².
@@ -83,9 +83,8 @@ def measure(
     # At its settings each fit is linear in y, so its fit to pure noise measures its variance.
     columns, rows = np.c_[y, spread * rng.standard_normal((n, _NOISE_COLUMNS))], []
     for name in names:
-        with warnings.catch_warnings():
-            # Smooth kernels go singular on close points, which the training error then shows.
-            warnings.simplefilter("ignore", AccuracyWarning)
+        # Smooth kernels go singular on close points, which the training error then shows.
+        with withheld(AccuracyWarning):
             fit = _fit(name, d, x, columns)
         predicted = fit(test)
         rows.append([

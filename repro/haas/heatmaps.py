@@ -1,6 +1,5 @@
 """The risk of spiky-smooth interpolation on the sphere, over the spike's width and height."""
 
-import warnings
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from repro import data, kernels, regression, runs
 from repro._core.types import Floats
+from repro._core.warn import withheld
 from repro.errors import AccuracyWarning
 from repro.runs import expect
 
@@ -42,9 +42,9 @@ def _target(x: Floats) -> Floats:
 
 
 def _risk(kernel: "kernels.Kernel", x: Floats, y: Floats, test: Floats) -> Floats:
-    with warnings.catch_warnings():
-        # Wide Gaussian spikes leave five digits, where the risk is in the thousands.
-        warnings.filterwarnings("ignore", "The Gram matrix is nearly singular", AccuracyWarning)
+    with withheld(
+        AccuracyWarning
+    ):  # wide Gaussian spikes leave five digits of a risk in the thousands
         return regression.excess_risk(regression.interpolate(kernel, x, y), _target, points=test)
 
 

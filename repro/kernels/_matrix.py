@@ -82,14 +82,12 @@ def _by_threads(kernel: PyTree, x1: Points, x2: Points | None) -> Gram:
     start = -room.ctypes.data % _ALIGNMENT
     matrix = room[start : start + size].view(first.dtype).reshape(len(first), len(second))
     corners = [(i, j) for i in rows for j in columns if i <= j or x2 is not None]
-    is_x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
     def fill(index: int) -> None:
         i, j = corners[index]
         # The last tiles are moved back to fit, and only their new part is kept.
         up, left = min(i, len(first) - height), min(j, len(second) - width)
-        with jax.enable_x64(is_x64):  # a thread does not inherit it
-            whole = _tile(kernel, first[up : up + height], second[left : left + width])
+        whole = _tile(kernel, first[up : up + height], second[left : left + width])
         tile = np.asarray(whole)[i - up :, j - left :]
         matrix[i : i + height, j : j + width] = tile
         if x2 is None and i != j:
@@ -99,10 +97,17 @@ def _by_threads(kernel: PyTree, x1: Points, x2: Points | None) -> Gram:
     return jax.device_put(matrix)
 
 
+def _is_concrete(kernel: PyTree, x1: Points, x2: Points | None) -> bool:
+    """Whether no transformation of JAX sees the call, not even through a closure of the kernel."""
+    # A slice is traced inside any compiled function, even if its array is not.
+    if is_traced((kernel, x1, x2, row := x1[:1])):
+        return False
+    return not is_traced(jax.make_jaxpr(lambda x: _evaluated(kernel, x, x))(row).consts)
+
+
 def gram(kernel: PyTree, x1: Points, x2: Points | None = None) -> Gram:
     sides = len(x1), len(x1 if x2 is None else x2)
     is_large = math.prod(sides) >= _SHARED_FROM and min(sides) >= _TILE
-    # A slice is traced inside any compiled function, even if its array is not.
-    if is_large and devices.is_cpu() and not is_traced((kernel, x1, x2, x1[:1])):
+    if is_large and devices.is_cpu() and _is_concrete(kernel, x1, x2):
         return _by_threads(kernel, x1, x2)
     return _in_one_loop(kernel, x1, x2)

@@ -16,10 +16,18 @@ from repro.regression._problem import Problem
 _MOST_UNKNOWNS = 8_000  # the Jacobian is factored some dozen times a decade
 
 
-def _probabilities(logits: Floats) -> Floats:
+def _of_the_others(values: Floats) -> Floats:
+    """For each class, the sum over the other classes. 1 − p would round to 0 as p nears 1."""
+    return values @ (1 - np.eye(values.shape[1]))
+
+
+def _probabilities(logits: Floats) -> tuple[Floats, Floats]:
+    """p and 1 − p."""
     from scipy.special import expit, softmax
 
-    return expit(logits) if logits.shape[1] == 1 else softmax(logits, axis=1)
+    if logits.shape[1] == 1:
+        return expit(logits), expit(-logits)
+    return (p := softmax(logits, axis=1)), _of_the_others(p)
 
 
 def _require_feasible(problem: Problem, times: Floats) -> None:
@@ -44,14 +52,16 @@ def flow(problem: Problem, times: Floats) -> Fit:
     gram = cross_gram(problem.kernel, problem.x, problem.x)
     require_definite(problem.kernel, np.linalg.eigvalsh(gram).astype(float))
     mass = problem.y.sum(1, keepdims=True) if outputs > 1 else 1.0
+    against = _of_the_others(problem.y) if outputs > 1 else 1 - problem.y
 
     def velocity(_: float, flat: Floats) -> Floats:
-        p = _probabilities(gram @ flat.reshape(n, outputs))
-        return (shares * (problem.y - mass * p)).ravel()
+        p, rest = _probabilities(gram @ flat.reshape(n, outputs))
+        return (shares * (problem.y * rest - against * p)).ravel()
 
     def jacobian(_: float, flat: Floats) -> Floats:
-        p = _probabilities(gram @ flat.reshape(n, outputs))
-        curvature = (shares * mass * p)[:, :, None] * (np.eye(outputs) - p[:, None])
+        p, rest = _probabilities(gram @ flat.reshape(n, outputs))
+        slopes = np.where(np.eye(outputs), rest[:, None], -p[:, None])
+        curvature = (shares * mass * p)[:, :, None] * slopes
         return -np.einsum("ikl,ij->ikjl", curvature, gram).reshape(flat.size, -1)
 
     rising, places = np.unique(times, return_inverse=True)

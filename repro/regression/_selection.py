@@ -1,21 +1,23 @@
 """How long to train, or how large a ridge to take: judged along the whole path at once."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from functools import cache, partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repro._core import checks, memory
+from repro._core import checks, folds, memory, progress
 from repro._core.types import Floats
-from repro.errors import AccuracyWarning
+from repro._core.warn import withheld
+from repro.errors import AccuracyWarning, InputError
 from repro.kernels import Kernel
 from repro.regression import _solvers
 from repro.regression._filters import Family, Flow, Ridge
 from repro.regression._fit import Fit
 from repro.regression._gram import gram_diagonal
+from repro.regression._left_out import LeftOut
 from repro.regression._problem import Problem
 from repro.regression._solve import solve
 from repro.regression._solvers._interface import Decomposition
@@ -27,6 +29,7 @@ _FURTHER, _STEEP = 3.0, 0.03
 _WORTH_MORE = 0.002
 # An approximation has settled once the one before it chose as well, and judged about alike.
 _AS_GOOD, _ALIKE = 0.002, 0.01
+_ENOUGH_HELD_OUT = 1_000  # groups; further folds would add little but their cost
 Judge = Callable[[Floats], Floats]  # from strengths to errors
 
 
@@ -63,8 +66,7 @@ def _held_out_errors(
     """The error of fits to so many rows, at the t or alpha that is meant for the `held` too."""
     x, y, weights = held
     values = family.parameter_of(strengths, rows + weights.sum())
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AccuracyWarning)  # the chosen fit speaks for itself
+    with withheld(AccuracyWarning):  # the chosen fit speaks for itself
         misses = fit_of(family.strength_of(values, rows))(x) - y
     return (misses**2).reshape(len(strengths), len(x), -1).sum(2) @ weights / weights.sum()
 
@@ -84,25 +86,30 @@ class _Trial(NamedTuple):
     fit_of: Callable[[Floats], Fit] | None = None
 
 
-def _by_gcv(problem: Problem, n: int, family: Family, solver: str) -> Iterator[_Trial]:
+_Trials = Generator[_Trial, None, None]  # ever better ones
+
+
+def _on_all_rows(
+    problem: Problem, judge_of: Callable[[Decomposition], Judge], family: Family, solver: str
+) -> _Trials:
     for spectrum in _solvers.decompositions(problem, solver, traces=True):
         largest = spectrum.values[-1] or 1.0
         least = max(spectrum.values[0] * spectrum.is_exact, 1e-7 * largest)
         yield _Trial(
-            partial(_gcv_errors, spectrum, n, family), _spaced(0.01 / largest, 100 / least, 8),
+            judge_of(spectrum), _spaced(0.01 / largest, 100 / least, 8),
             largest, spectrum.is_exact,
             partial(_fit, spectrum, family) if spectrum.is_exact else None,
         )  # fmt: skip
 
 
 def _by_held_out(
-    kept: Problem, held: tuple[Floats, Floats, Floats], mean_weight: float, family: Family,
+    kept: Problem,
+    held: tuple[Floats, Floats, Floats],
+    grid: Floats,
+    largest: float,
+    family: Family,
     solver: str,
-) -> Iterator[_Trial]:  # fmt: skip
-    typical = gram_diagonal(kept.kernel, kept.x[:: 1 + len(kept.x) // 128]).mean() or 1.0
-    largest = (kept.rows + held[2].sum()) * typical
-    grid = _spaced(0.01 / largest, 1e4 / (mean_weight * typical), 4)
-
+) -> _Trials:
     def trial(fit_of: Callable[[Floats], Fit], is_exact: bool) -> _Trial:
         judge = partial(_held_out_errors, fit_of, kept.rows, held, family)
         return _Trial(judge, grid, largest, is_exact)
@@ -143,12 +150,80 @@ def _extended(judge: Judge, grid: Floats, most: float, negligible: float) -> tup
     return grid[errors < np.inf], errors[errors < np.inf]
 
 
+class _Search(NamedTuple):
+    """The strengths to judge, or None for a grid that extends itself."""
+
+    given: Floats | None
+    negligible: float  # an error below it needs no improving
+
+    def judged(self, trial: _Trial) -> tuple[Floats, Floats]:
+        if self.given is not None:
+            return self.given, trial.judge(self.given)
+        # Beyond that strength, rounding would decide the fit.
+        return _extended(trial.judge, trial.grid, 1e12 / trial.largest, self.negligible)
+
+    def settled(self, trials: _Trials) -> _Trial:
+        """The first trial that is exact, or that chooses as the one before it did."""
+        earlier = None
+        with closing(trials):
+            for trial in trials:
+                if (trial := trial._replace(judge=_remembering(trial.judge))).is_exact:
+                    break
+                strengths, errors = self.judged(trial)
+                if errors.min() <= self.negligible or _has_settled(earlier, strengths, errors):
+                    break
+                earlier = strengths, errors
+        return trial
+
+
+def _remembering(judge: Judge) -> Judge:
+    known = cache(lambda strengths: judge(np.array(strengths)))
+    return lambda strengths: known(tuple(strengths))
+
+
+def _by_folds(
+    problem: Problem,
+    rows: tuple[Floats, Floats, Floats],
+    splits: Sequence[Sequence[np.ndarray]],
+    search: _Search,
+    family: Family,
+    solver: str,
+) -> _Trial:
+    typical = gram_diagonal(problem.kernel, problem.x[:: 1 + len(problem.x) // 128]).mean() or 1.0
+    largest, judges, shares = problem.rows * typical, [], []
+    grid = _spaced(0.01 / largest, 1e4 / (rows[2].mean() * typical), 4)
+    for split in progress.track(splits, "folds"):
+        kept, held = ((rows[0][part], rows[1][part], rows[2][part]) for part in split)
+        trials = _by_held_out(
+            Problem.of(problem.kernel, *kept), held, grid, largest, family, solver
+        )
+        judges.append(search.settled(trials).judge)
+        shares.append(held[2].sum())
+
+    def pooled(strengths: Floats) -> Floats:
+        return np.average([judge(strengths) for judge in judges], axis=0, weights=shares)
+
+    return _Trial(pooled, grid, largest, True)
+
+
 def choose(
-    parameter: str, kernel: Kernel, x: ArrayLike, y: ArrayLike, *,
-    weights: ArrayLike | None = None, candidates: ArrayLike | None = None,
-    split: Sequence[np.ndarray] | None = None, solver: str = "auto",
-) -> Path:  # fmt: skip
-    """Estimate the test error along the path of flow or ridge. Each row counts as a measurement.
+    parameter: str,
+    kernel: Kernel,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    candidates: ArrayLike | None = None,
+    split: Sequence[np.ndarray] | None = None,
+    solver: str = "auto",
+    groups: ArrayLike | None = None,
+    method: Literal["auto", "gcv"] = "auto",
+    seed: int = 0,
+) -> Path:
+    """Estimate the test error along the path of flow or ridge, by predicting rows left out.
+
+    A ridge leaves out each row in turn, up to about 1,500 points. Beyond that, and for flow, there
+    are five folds, which end once they have held out 1,000 rows or groups.
 
     Args:
         parameter: "t" or "alpha".
@@ -158,10 +233,15 @@ def choose(
         weights: A positive one for each row.
         candidates: The values to judge. By default they are a grid that goes on while its best
             value is at an end.
-        split: The indices of the rows to fit, and of those to test on. Without them, the error
-            is estimated by generalised cross-validation.
+        split: The indices of the rows to fit and of those to test on, in place of the folds.
         solver: From about 1,500 points on, the errors are estimated on a Krylov basis, which grows
-            until the choice has settled. "dense" computes them exactly.
+            until the choice has settled. "dense" computes them exactly, and leaves out each row in
+            turn at any size.
+        groups: A name for each row. Rows with one name are held out together, and up to ten groups
+            are a fold each.
+        method: "gcv" estimates the error from the training error, by generalised cross-validation.
+            It holds nothing out, so a few close rows can mislead it.
+        seed: That of the folds.
 
     Returns:
         The `values`, their `errors`, and the index of the `best`. An error is infinite where GCV
@@ -180,23 +260,33 @@ def choose(
         candidates = checks.positive("candidates", candidates).flatten()
         checks.count("The number of candidates", len(candidates))
         memory.require("Judging these candidates", 40 * len(x) * len(candidates), "Give fewer.")
-    family, n, earlier = _FAMILIES[parameter], weights.sum(), None
-    if split is None:
-        trials = _by_gcv(Problem.of(kernel, x, y, weights), len(x), family, solver)
-    else:
-        kept, held = ((x[rows], y[rows], weights[rows]) for rows in split)
-        trials = _by_held_out(Problem.of(kernel, *kept), held, weights.mean(), family, solver)
+    checks.choice("method", method, ("auto", "gcv"))
+    units = np.arange(len(x)) if groups is None else checks.groups(groups, len(x))
+    if split is None and method == "auto" and not units.any():
+        raise InputError(
+            f"Choosing {parameter} needs two rows or groups, of which one is held out."
+        )
+    family, problem, n = _FAMILIES[parameter], Problem.of(kernel, x, y, weights), weights.sum()
+    given = None if candidates is None else family.strength_of(candidates, n)
     negligible = 1e-8 * y.var(0).sum()  # a ten-thousandth of the targets' spread
-    for judge, grid, largest, is_exact, fit_of in trials:  # noqa: B007, the last one is kept
-        if candidates is None:
-            # Beyond that strength, rounding would decide the fit.
-            strengths, errors = _extended(judge, grid, 1e12 / largest, negligible)
-        else:
-            strengths = family.strength_of(candidates, n)
-            errors = judge(strengths)
-        if is_exact or errors.min() <= negligible or _has_settled(earlier, strengths, errors):
-            break
-        earlier = strengths, errors
+    search = _Search(given, negligible)
+
+    def by_gcv(spectrum: Decomposition) -> Judge:
+        return partial(_gcv_errors, spectrum, len(x), family)
+
+    def by_leaving_out(spectrum: Decomposition) -> Judge:
+        site = np.unique(x, axis=0, return_inverse=True)[1]
+        return LeftOut(spectrum, site, y.reshape(len(y), -1), weights, units)
+
+    has_formula = family is Ridge and _solvers.decomposes_exactly(problem, solver)
+    if split is None and (method == "gcv" or has_formula):
+        judge_of = by_gcv if method == "gcv" else by_leaving_out
+        trial = search.settled(_on_all_rows(problem, judge_of, family, solver))
+    else:
+        masks = folds.held_out(units, _ENOUGH_HELD_OUT, seed)
+        splits = [(~held, held) for held in masks] if split is None else [split]
+        trial = _by_folds(problem, (x, y, weights), splits, search, family, solver)
+    (strengths, errors), judge, fit_of = search.judged(trial), trial.judge, trial.fit_of
     best = int(np.lexsort([strengths, errors])[0])  # the weakest, if none was judged
     matters = candidates is not None and negligible < errors.min() < np.inf
     short = matters and _is_cut_short(judge, strengths, errors)

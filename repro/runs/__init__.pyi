@@ -26,7 +26,7 @@ from ._statistics import ratio as ratio
 from ._statistics import slope as slope
 from ._storage.checkpoints import Checkpoints as Checkpoints
 from ._storage.execute import run as run
+from ._storage.grid import grid as grid
 from ._storage.parts import Parts as Parts
-from ._storage.parts import grid as grid
 from ._storage.places import load as load
 from ._style import COLOURS as COLOURS

@@ -12,12 +12,23 @@ from repro._core import files, progress
 from repro.errors import InputError
 from repro.runs import _registry
 from repro.runs._config import Preset
+from repro.runs._sources.record import Sources
 from repro.runs._style import style
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MILLISECONDS, _LAST_MILLISECONDS = 120, 2_000
+
+
+def _comment(file: Path) -> bytes:
+    from PIL import Image
+
+    try:
+        with Image.open(file) as gif:
+            return gif.info.get("comment", b"")
+    except OSError:
+        return b""
 
 
 class Film:
@@ -34,7 +45,7 @@ class Film:
         >>> Film(figure, lambda frame: axis.set_title(f"frame {frame}"), 2).save("frames.gif")
     """
 
-    settings = b""  # what the GIF's comment says of its run
+    settings = b'["film"]'  # what the GIF's comment says of its run
 
     def __init__(self, figure: "Figure", show: Callable[[int], None], frames: int) -> None:
         self._figure, self._show, self._frames = figure, show, frames
@@ -71,18 +82,14 @@ class Film:
     def save(self, file: Path | str) -> None:
         if Path(file).suffix.lower() != ".gif":
             raise InputError(f"A film is saved as a GIF, so {file} must end in .gif.")
+        if Path(file).exists() and not _comment(Path(file)).startswith(b'["'):
+            raise files.not_ours(Path(file))
         with files.replacing(Path(file)) as opened:
             opened.write(self._gif)
 
     def may_replace(self, file: Path) -> bool:
         """Whether the file is absent, or a film of the same settings."""
-        from PIL import Image
-
-        try:
-            with Image.open(file) as gif:
-                return gif.info.get("comment") == self.settings
-        except OSError:
-            return not file.exists()
+        return not file.exists() or _comment(file) == self.settings
 
     def _repr_html_(self) -> str:
         return f'<img src="data:image/gif;base64,{base64.b64encode(self._gif).decode()}">'
@@ -113,5 +120,6 @@ def animate(name: _registry.Named, preset: Preset = "laptop", **changes: object)
         raise InputError(f"{experiment.label} has no animation. These have one: {', '.join(able)}.")
     with style():
         film = experiment.module.film(config)
-    film.settings = json.dumps([experiment.name, config.stored()]).encode()
+    sources = [record] if (record := Sources(experiment, config).record()) else []
+    film.settings = json.dumps([experiment.name, config.stored(), *sources]).encode()
     return film

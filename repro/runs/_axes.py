@@ -1,4 +1,4 @@
-"""Arrays with named axes: xarray's datasets, from plain values and from the cells of a grid."""
+"""Arrays with named axes: xarray's datasets, from plain values."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from repro.errors import InputError
+from repro.runs import _attributes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,6 +14,33 @@ if TYPE_CHECKING:
 
 # A dataset, or for each name an array, a DataArray or a pair such as ("draw n", array).
 Arrays: TypeAlias = Mapping[Any, Any]
+MASKED = "masked_dtype"  # the attribute of an array that has NaN in place of its masked entries
+
+
+def is_extension(dtype: np.dtype) -> bool:
+    """Whether it is a type that NumPy's files do not know, such as JAX's bfloat16."""
+    return dtype.isbuiltin == 2
+
+
+def _unmasked(name: str, given: np.ma.MaskedArray) -> np.ndarray:
+    if given.dtype.kind in "biufc":
+        floats = given.astype(np.result_type(given.dtype, np.float16))
+        if np.ma.allequal(floats.astype(given.dtype), given) or given.dtype.kind in "fc":
+            return floats.filled(np.nan)
+    raise InputError(
+        f"{name} is masked, and floats cannot hold its values. Store its data and its mask as two "
+        "arrays."
+    )
+
+
+def values_of(variable: "xr.Variable") -> np.ndarray:
+    """The array as it was given."""
+    if (dtype := variable.attrs.get(MASKED)) is None:
+        return variable.values
+    mask, whole = np.isnan(variable.values), np.nan_to_num(variable.values)
+    # What was computed from it, as a mean is, has inherited the attribute.
+    is_whole = np.dtype(dtype).kind in "biu" and (whole == whole.astype(dtype)).all()
+    return np.ma.masked_array(whole.astype(dtype) if is_whole else variable.values, mask)
 
 
 def _is_pair(value: object) -> bool:
@@ -27,17 +55,23 @@ def _is_pair(value: object) -> bool:
 def _variable(name: str, value: Any) -> object:  # noqa: ANN401
     if hasattr(value, "dims"):
         return value
-    if _is_pair(value):
-        return value[0].split() if isinstance(value[0], str) else value[0], np.asarray(value[1])
-    return [f"{name}_axis_{axis}" for axis in range(np.ndim(value))], np.asarray(value)
+    dims, value = value if _is_pair(value) else (None, value)
+    if isinstance(value, list | tuple) and any(map(np.ma.isMaskedArray, value)):
+        value = np.ma.stack(value)
+    if dims is None:
+        dims = [f"{name}_axis_{axis}" for axis in range(np.ndim(value))]
+    dims = dims.split() if isinstance(dims, str) else dims
+    if np.ma.isMaskedArray(value):
+        return dims, _unmasked(name, value), {MASKED: value.dtype.name}
+    return dims, np.asarray(value)
 
 
 def plain_values(name: object, variable: "xr.Variable") -> np.ndarray:
     """The values in a type that is stored without a pickle."""
     values = np.asarray(variable.values)
-    if values.dtype == object and all(isinstance(item, str) for item in values.flat):
-        return values.astype(str)
-    if values.dtype == object or not isinstance(name, str):
+    if values.dtype.kind in "OT" and all(isinstance(item, str) for item in values.flat):
+        return values.astype(object).astype(str)
+    if values.dtype.hasobject or not isinstance(name, str):
         raise InputError(
             f"{name!r} is not a plain array under a text name, and results hold no pickles. Give "
             "numbers or texts, in rows of equal length."
@@ -56,10 +90,14 @@ def dataset_of(arrays: Arrays) -> "xr.Dataset":
     try:
         if not isinstance(arrays, xr.Dataset):
             arrays = xr.Dataset({name: _variable(name, value) for name, value in arrays.items()})
-    except ValueError as error:
+    except InputError:
+        raise
+    except (ValueError, TypeError) as error:
         raise InputError(f"These arrays and axes do not fit together: {error}") from None
     for name, variable in arrays.variables.items():
         plain_values(name, variable)
+        _attributes.encoded(variable.attrs)
+    _attributes.encoded(arrays.attrs)
     return arrays.copy(deep=True)
 
 
@@ -83,12 +121,17 @@ def with_sections(main: Arrays, **sections: "Arrays | None") -> "xr.Dataset":
         if arrays is not None:
             own = dataset_of(arrays)
             whole = whole.merge(own.rename({k: f"{name}_{k}" for k in {*own.variables, *own.dims}}))
+            whole = whole.assign_attrs({f"{name}_{k}": value for k, value in own.attrs.items()})
     return whole
 
 
 def section(whole: "xr.Dataset", name: str) -> "xr.Dataset":
     prefix = f"{name}_"
     own = whole[[key for key in whole.data_vars if str(key).startswith(prefix)]]
+    attributes = whole.attrs.items()
+    own.attrs = {k: v for k, v in attributes if not str(k).startswith(prefix)} | {
+        k.removeprefix(prefix): v for k, v in attributes if str(k).startswith(prefix)
+    }
     return own.rename(
         {
             k: k.removeprefix(prefix)
@@ -96,44 +139,6 @@ def section(whole: "xr.Dataset", name: str) -> "xr.Dataset":
             if k.startswith(prefix)
         }
     )
-
-
-def _alignable(cells: "list[xr.Dataset]") -> "list[xr.Dataset]":
-    """The cells, with coordinates by which axes of unequal length can lie side by side."""
-    for dim in {dim for cell in cells for dim in cell.dims}:
-        own = {i: cell[dim].values for i, cell in enumerate(cells) if dim in cell.dims}
-        if all(np.array_equal(values, next(iter(own.values()))) for values in own.values()):
-            continue
-        if (every := np.unique(np.concatenate(list(own.values())))).dtype.kind == "f":
-            # Two machines may round the same grid differently.
-            every = every[np.r_[True, ~np.isclose(every[1:], every[:-1], 1e-13, 0)]]
-            own = {i: every[np.searchsorted(every, v, "right") - 1] for i, v in own.items()}
-        cells = [c.assign_coords({dim: own[i]}) if i in own else c for i, c in enumerate(cells)]
-    return cells
-
-
-def stacked(cells: "Mapping[tuple, xr.Dataset]", axes: Mapping[str, Sequence]) -> "xr.Dataset":
-    """The cells of a grid as one dataset, with its axes in front. What no cell has is NaN."""
-    import xarray as xr
-
-    def joined(own: "dict[tuple, xr.Dataset]", depth: int) -> "xr.Dataset":
-        if depth == len(axes):
-            return next(iter(own.values()))
-        dim, values = list(axes.items())[depth]
-        rows = {v: {p: cell for p, cell in own.items() if p[depth] == v} for v in values}
-        found = {value: joined(row, depth + 1) for value, row in rows.items() if row}
-        whole = xr.concat(
-            found.values(), dim, data_vars="all", coords="different", compat="equals", join="outer"
-        )
-        return whole.assign_coords({dim: list(found)}).reindex({dim: list(rows)})
-
-    if not cells:
-        return xr.Dataset(coords={dim: list(values) for dim, values in axes.items()})
-    if taken := {name for cell in cells.values() for name in [*cell.variables, *cell.dims]} & {
-        *axes
-    }:
-        raise InputError(f"{taken.pop()} names both an axis of the grid and an array. Rename one.")
-    return joined(dict(zip(cells, _alignable(list(cells.values())), strict=True)), 0)
 
 
 def table(dataset: "xr.Dataset", names: Sequence[str]) -> "pd.DataFrame":

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import time
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
@@ -15,7 +16,9 @@ Preset = Literal["smoke", "laptop", "paper"]
 
 
 def local(default: object = None) -> Any:  # noqa: ANN401, as dataclasses.field
-    """A field that says where things lie on one machine. It is neither stored nor compared.
+    """A field that says where data lies on one machine.
+
+    The path is not stored. Two runs count as the same if their files or folders hold the same.
 
     Args:
         default: The field's default.
@@ -57,9 +60,13 @@ class Config:
     may_be_zero: ClassVar[tuple[str, ...]] = ()
     may_be_negative: ClassVar[tuple[str, ...]] = ()
     _has_large_steps: ClassVar[bool] = False  # at the paper preset; see `memory.keep_freed`
+    _defined_at: ClassVar[float] = 0.0  # when its module was imported
 
     seed: int = 0
     """Seed of all random numbers."""
+
+    def __init_subclass__(cls) -> None:
+        cls._defined_at = time.time()
 
     def __post_init__(self) -> None:
         for name in self.stored():
@@ -86,6 +93,10 @@ class Config:
         """The fields that decide the result, as JSON holds them."""
         values = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.compare}
         return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+
+    def _local(self) -> dict[str, object]:
+        """The fields that `runs.local` has made."""
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if not f.compare}
 
     @classmethod
     def restored(cls, stored: Mapping[str, Setting]) -> Self:

@@ -1,7 +1,6 @@
 """An experiment is a module with `Config` and `compute`: one of our figures, or a user's file."""
 
 import dataclasses
-import hashlib
 import importlib
 import inspect
 import sys
@@ -13,9 +12,7 @@ from typing import get_args
 from repro._core import checks
 from repro.errors import InputError
 from repro.runs._config import Config, Preset
-
-_PREFIX = "_repro_experiment_"
-_SOURCE = "__repro_source__"  # the attribute that keeps the text which a module was made from
+from repro.runs._sources import code as _code
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,13 +35,8 @@ class Experiment:
     def __reduce__(self) -> tuple:
         if self.file is None:
             return Experiment, (self.name, self.module)
-        spec = self.module.__spec__
-        return _found_again, (
-            self.file,
-            "" if spec is None or self.module.__name__ == "__main__" else spec.name,
-            self.name,
-            self.is_ours,
-        )
+        imported_as = f"repro.{self.name}" if self.is_ours else f"{self.module.__package__ or ''}."
+        return _found_again, (self.file, imported_as, self.name, self.is_ours)
 
     @property
     def file(self) -> Path | None:
@@ -60,13 +52,25 @@ class Experiment:
         return (self.module.__doc__ or "").strip().partition("\n")[0]
 
     @property
+    def code(self) -> _code.Code | None:
+        """A user's files."""
+        return None if self.is_ours or self.file is None else _code.of(self.module)
+
+    @property
     def source(self) -> bytes:
         """A user's code, which the package's own fingerprint does not cover."""
-        if self.is_ours:
-            return b""
-        if self.file is None:
-            return inspect.unwrap(self.module.compute).__code__.co_code
-        return vars(self.module).get(_SOURCE) or self.file.read_bytes()
+        if code := self.code:
+            return repr(sorted(map(str, code.files.values()))).encode()
+        return b"" if self.is_ours else inspect.unwrap(self.module.compute).__code__.co_code
+
+    def as_on_disk(self, *, always: bool = False) -> "Experiment":
+        """The experiment, loaded anew if its files are no longer what this module was made from."""
+        if not (code := self.code):
+            return self
+        if not (always or code.is_private) and code.is_current():
+            if code.was_imported_after_edits(self.module.Config._defined_at):
+                return self
+        return Experiment(self.name, _code.module_at(code.file, code.package))
 
     @property
     def pictures(self) -> dict[str, Callable]:
@@ -96,39 +100,18 @@ def name_of(module: ModuleType) -> str:
     return (Path(file).stem if file else module.__name__).replace(".", "_")
 
 
-def module_at(file: Path) -> ModuleType:
-    """The file as a module, run again if it has changed. It can import the files beside it."""
-    if not file.is_file():
-        raise InputError(
-            f"There is no file {file}. Give the path of a .py file with an experiment."
-        )
-    file, source = file.resolve(), file.read_bytes()
-    name = _PREFIX + hashlib.sha256(bytes(file)).hexdigest()[:12]
-    if getattr(sys.modules.get(name), _SOURCE, None) != source:
-        module = sys.modules[name] = ModuleType(name)
-        vars(module).update({"__file__": str(file), _SOURCE: source})
-        if str(file.parent) not in sys.path:
-            sys.path.append(str(file.parent))
-        try:
-            exec(compile(source, file, "exec"), vars(module))  # no cached bytecode can be stale
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
-
-
 def _found_again(file: Path, imported_as: str, name: str, is_ours: bool) -> Experiment:
     """The experiment in another process."""
-    if not imported_as:
-        return Experiment(name, module_at(file))
-    if not is_ours:
-        sys.path.append(str(file.parents[imported_as.count(".") + (file.stem == "__init__")]))
-    return Experiment(name, importlib.import_module(imported_as), is_ours)
+    if is_ours:
+        return Experiment(name, importlib.import_module(imported_as), is_ours)
+    return Experiment(name, _code.module_at(file, imported_as.rpartition(".")[0]))
 
 
 def loaded(name: str) -> Experiment | None:
     """The user's file of this name that this process has run last, if any."""
     ours = (
-        module for key, module in reversed(list(sys.modules.items())) if key.startswith(_PREFIX)
+        module
+        for key, module in reversed(list(sys.modules.items()))
+        if key.startswith(_code.PREFIX)
     )
     return next((Experiment(name, module) for module in ours if name_of(module) == name), None)

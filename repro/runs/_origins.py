@@ -2,16 +2,17 @@
 
 import hashlib
 import json
+import logging
 import platform
 import subprocess
-from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import repro
-from repro._core import cores
+from repro._core import cores, release
 
+log = logging.getLogger("repro")
 _DISTRIBUTION = "repro-overfitting"
 _PACKAGES = ("jax", "flax", "optax", "numpy", "scipy", "matplotlib")
 
@@ -43,17 +44,27 @@ def commit() -> str | None:
         return None
 
 
-@cache
-def _package_code() -> str:
-    files = sorted(Path(repro.__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
-
-
 def code(own: bytes = b"") -> str:
     """A fingerprint of the package's source and a user's own, which tells any edits apart."""
-    return (
-        hashlib.sha256(_package_code().encode() + own).hexdigest()[:12] if own else _package_code()
-    )
+    return hashlib.sha256(release.code().encode() + own).hexdigest()[:12] if own else release.code()
+
+
+def warn_of_other_code(stored: list[dict[str, Any]], own: bytes, what: str) -> None:
+    """Say that work is used which has these descriptions, if it would not have them today."""
+    today = code(own), metadata.version("jax")
+    made = [(each.get("code"), each.get("versions", {}).get("jax")) for each in stored]
+    if others := [each for each, by in zip(stored, made, strict=True) if by != today]:
+        commits = {each.get("commit") or "unknown" for each in others}
+        log.warning(
+            "%d of %s were computed by other code than this (commit %s, JAX %s). --recompute "
+            "computes them anew.",
+            len(others),
+            what,
+            ", ".join(sorted(commits)),
+            ", ".join(
+                sorted({each.get("versions", {}).get("jax") or "unknown" for each in others})
+            ),
+        )
 
 
 def describe(own: bytes = b"") -> dict[str, Any]:

@@ -10,7 +10,8 @@ from types import ModuleType
 from typing import TypeAlias
 
 from repro.errors import InputError
-from repro.runs._experiment import Experiment, module_at, name_of
+from repro.runs._experiment import Experiment, name_of
+from repro.runs._sources.code import module_at
 
 PAPERS = ("lai", "haas", "beyond")
 Named: TypeAlias = str | Path | ModuleType | Experiment
@@ -51,7 +52,11 @@ def find(given: Named) -> Experiment:
     if isinstance(given, ModuleType):
         return find(name) if (name := _ours(given)) else Experiment(name_of(given), given)
     if isinstance(given, Path) or (isinstance(given, str) and given.lower().endswith(".py")):
-        return find(module_at(Path(given).expanduser()))
+        if not (file := Path(given).expanduser()).is_file():
+            raise InputError(
+                f"There is no file {file}. Give the path of a .py file with an experiment."
+            )
+        return find(module_at(file))
     if not isinstance(given, str):
         raise InputError(
             f"Give a figure's name, the path of a .py file or a module; got {given!r}."

@@ -1,13 +1,14 @@
 """What an experiment's `compute` returns."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from repro._core import checks
-from repro.errors import InputError
+from repro._core import checks, files
+from repro.errors import DataError, InputError
 from repro.runs import _archive, _axes, _drawing, _migration, _registry
 from repro.runs._claims import Claim, decided_table
 from repro.runs._config import Config
@@ -27,7 +28,8 @@ C = TypeVar("C", bound=Config)
 class Result(Mapping[str, np.ndarray], Generic[C]):
     """A dataset, with the config that gave it. In Jupyter it shows its picture and its claims.
 
-    `result[name]` is an array or a coordinate of the dataset, in NumPy.
+    `result[name]` is an array or a coordinate of the dataset, in NumPy. A masked array comes back
+    masked, and in the dataset it has NaN there.
 
     Args:
         config: The experiment's settings.
@@ -63,7 +65,7 @@ class Result(Mapping[str, np.ndarray], Generic[C]):
         vars(self).update({"_experiment": None} | state)
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self.dataset.variables[name].values
+        return _axes.values_of(self.dataset.variables[name])
 
     def __iter__(self) -> Iterator[str]:
         return map(str, self.dataset.data_vars)
@@ -106,10 +108,29 @@ class Result(Mapping[str, np.ndarray], Generic[C]):
         }
 
     def save(self, path: Path | str) -> None:
-        """Write all of it to one .npz file, which `runs.load(path)` reads."""
-        if Path(path).suffix.lower() != ".npz":
+        """Write all of it to one .npz file, which `runs.load(path)` reads.
+
+        Another result in that place is kept under a numbered name, and any other file is refused.
+        """
+        if (target := Path(path).expanduser()).suffix.lower() != ".npz":
             raise InputError(f"A result is saved in NumPy's format, so {path} must end in .npz.")
-        _archive.write(Path(path).expanduser(), self.header(), self.dataset)
+        if target.exists() and not self._is_in(target):
+            names = (Path(f"{each}.npz") for each in files.numbered(target.with_suffix("")))
+            target.rename(beside := next(n for n in names if not n.exists()))
+            logging.getLogger("repro").warning("%s held another result, now %s.", target, beside)
+        _archive.write(target, self.header(), self.dataset)
+
+    def _is_in(self, file: Path) -> bool:
+        """Whether writing this result to the file loses nothing."""
+        try:
+            header, arrays = _archive.read(file, "")
+        except DataError:
+            raise InputError(
+                f"{file} holds no result that this release can read, so it was left alone. Save "
+                "under another name."
+            ) from None
+        is_alike = (header["config"], header["note"]) == (self.config.stored(), self.note)
+        return is_alike and self.dataset.identical(_axes.dataset_of(arrays))
 
     def plot(self, style: Style = "paper", *, ax: "Axes | None" = None, panel: int = 0) -> "Figure":
         """Draw the first picture, or one panel. Of a printed figure, it has the paper's panels.

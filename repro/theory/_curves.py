@@ -4,6 +4,7 @@ For n points, κ solves n = Σ L + ridge/κ, where L = λ/(λ + κ) is how much 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,12 @@ from numpy.typing import ArrayLike
 from repro._core import checks
 from repro._core.types import Floats
 from repro.errors import InputError
+from repro.theory import _tail
 from repro.theory._spectrum import Spectrum
+
+_SETTLED = 0.02  # the share of a bias or a variance that the unknown degrees may change
+_NEGLIGIBLE = 1e-3  # the same as a share of the whole risk
+_LEAST_RIDGE = 1e-250  # of the trace; it stands for 0
 
 
 class Risk(NamedTuple):
@@ -32,31 +38,10 @@ class Risk(NamedTuple):
         return self.bias + self.variance
 
 
-def _with_tail(spectrum: Spectrum) -> tuple[Floats, Floats, float]:
-    """Values and energies, with their power law continued; and what that leaves of the trace."""
-    values, energies = spectrum.values, spectrum.energies
-    left = spectrum.trace - energies.sum()
-    if left <= 1e-12 * spectrum.trace:
-        return values, energies, 0.0
-    known, x = np.flatnonzero(values), spectrum.frequencies
-    decay = spectrum.decay()
-    thinning = spectrum.decay(spectrum.log_values + spectrum.log_multiplicities) - 1
-    if not 0 < thinning < np.inf:
-        return values, energies, left
-    edges, last = (x[-1] + 0.5) * np.geomspace(1, 1e12, 2_000), known[-1]
-    mass = (
-        energies[last] / (last - known[-2]) * x[last] / thinning * (x[last] / edges[0]) ** thinning
-    )
-    mass = left if mass > left / 2 else mass  # if it is far less, the rest is a narrow spike
-    tail = values[last] * (x[last] / np.sqrt(edges[1:] * edges[:-1])) ** decay
-    shares = -np.diff((edges[0] / edges) ** thinning)
-    return np.r_[values, tail], np.r_[energies, mass * shares / shares.sum()], left - mass
-
-
 def _kappa(surplus: Callable[[float], float], most: float) -> float:
     from scipy.optimize import brentq
 
-    return np.exp(brentq(lambda log: surplus(np.exp(log)), np.log(most) - 150, np.log(most) + 1))
+    return np.exp(brentq(lambda log: surplus(np.exp(log)), np.log(most) - 600, np.log(most) + 1))
 
 
 def _checked_power(spectrum: Spectrum, power: ArrayLike) -> Floats:
@@ -69,6 +54,55 @@ def _checked_power(spectrum: Spectrum, power: ArrayLike) -> Floats:
     return given
 
 
+def _of_ridge(
+    own: Floats, powers: Floats, noise: float, modes: _tail.Modes, n: float, alpha: float
+) -> tuple[float, float]:
+    """The bias and the variance. `own` are the eigenvalues of the target's degrees."""
+    values, energies, rest = modes
+    alpha += rest + _LEAST_RIDGE * energies.sum()
+    kappa = _kappa(
+        lambda k: (energies / (values + k)).sum() + alpha / k - n, (energies.sum() + alpha) / n
+    )
+    learnt = energies / (values + kappa)
+    slack = learnt @ (kappa / (values + kappa)) + alpha / kappa  # n − Σ L², without cancelling
+    squares = learnt @ (values / (values + kappa))
+    return n / slack * (kappa / (own + kappa)) ** 2 @ powers, noise * squares / slack
+
+
+def _of_flow(
+    own: Floats, powers: Floats, noise: float, modes: _tail.Modes, n: float, time: float
+) -> tuple[float, float]:
+    values, energies, _ = modes
+    squares = (energies * np.expm1(-time * values) ** 2 / values.clip(1e-300)).sum()
+    return float(np.exp(-2 * time * own) @ powers), noise * squares / n
+
+
+def _settled(
+    spectrum: Spectrum, predicted: Callable[[_tail.Modes], Floats], sizes: Floats
+) -> Floats:
+    """The prediction from so many degrees that it no longer depends on what is assumed of the rest."""
+    while True:
+        degrees = _tail.known_degrees(spectrum)
+        found = predicted(modes := _tail.continued(spectrum, degrees))
+        if _tail.is_complete(spectrum):
+            return found
+        rivals = (
+            _tail.continued(spectrum, max(1, degrees * 3 // 4)),
+            _tail.with_largest_rest(spectrum, modes),
+        )
+        allowed = _SETTLED * found + _NEGLIGIBLE * found.sum(0)
+        is_settled = np.all([abs(predicted(each) - found) <= allowed for each in rivals], (0, 1))
+        if is_settled.all():
+            return found
+        if spectrum._longer is None:
+            raise InputError(
+                f"The prediction for n = {sizes[~is_settled].min():,.0f} depends on eigenvalues beyond "
+                f"the {degrees:,} degrees that could be found. Ask for fewer points, or use a ridge, "
+                "an earlier stop or a wider kernel. `bias_variance` needs no spectrum."
+            )
+        spectrum = spectrum._longer
+
+
 def learning_curve(
     spectrum: Spectrum, power: ArrayLike, noise_variance: float, sizes: ArrayLike,
     ridge: ArrayLike = 0.0, *, t: ArrayLike | None = None,
@@ -79,7 +113,8 @@ def learning_curve(
     up to three dimensions: on the line they give the variance σ², where it is 2σ²/3.
 
     Args:
-        spectrum: What `eigenvalues` gives. Its power law is continued beyond its last degree.
+        spectrum: What `eigenvalues` gives. Its power law is continued beyond its last degree. More
+            degrees are found until that changes the prediction by under 2%, or else it is refused.
         power: The target's squared norm in each degree, from 0.
         noise_variance: σ².
         sizes: The numbers n of training points.
@@ -106,22 +141,6 @@ def learning_curve(
     )
     if t is not None and ridges.any():
         raise InputError("Give either a ridge or the time t of gradient flow.")
-    (values, energies, left), own = _with_tail(spectrum), spectrum.values[: len(powers)]
-
-    def of_ridge(n: float, alpha: float) -> tuple[float, float]:
-        alpha += left + 1e-30 * spectrum.trace
-        kappa = _kappa(
-            lambda k: (energies / (values + k)).sum() + alpha / k - n, (spectrum.trace + alpha) / n
-        )
-        # n − Σ L², in a form that does not cancel.
-        slack = kappa * (energies / (values + kappa) ** 2).sum() + alpha / kappa
-        squares = (energies * values / (values + kappa) ** 2).sum()
-        return n / slack * (kappa / (own + kappa)) ** 2 @ powers, noise * squares / slack
-
-    def of_flow(n: float, time: float) -> tuple[float, float]:
-        squares = (energies * np.expm1(-time * values) ** 2 / values.clip(1e-300)).sum()
-        return float(np.exp(-2 * time * own) @ powers), noise * squares / n
-
     counts = checks.positive("sizes", sizes)
     strengths = ridges if t is None else checks.positive("t", t, or_zero=True)
     try:
@@ -130,9 +149,14 @@ def learning_curve(
         raise InputError(
             f"Give one ridge or time, or one for each of the {counts.size} sizes."
         ) from None
-    return Risk(
-        *np.vectorize(of_ridge if t is None else of_flow, [float, float])(counts, strengths)
+    equations = partial(
+        _of_ridge if t is None else _of_flow, spectrum.values[: len(powers)], powers, noise
     )
+
+    def predicted(modes: _tail.Modes) -> Floats:
+        return np.array(np.vectorize(partial(equations, modes), [float, float])(counts, strengths))
+
+    return Risk(*(part[...] for part in _settled(spectrum, predicted, counts)))
 
 
 def held_out_error(

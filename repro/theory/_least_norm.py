@@ -7,7 +7,60 @@ from repro._core import checks
 from repro._core.types import Floats
 from repro.errors import InputError
 
-_SWEEPS, _HALVINGS = 12, 40
+_BARRIERS = 10.0 ** -np.arange(15)
+_MOST_STEPS, _SETTLED = 200, 1e-3  # of Newton's method, for each barrier
+
+
+def _shares(x: Floats, bends: Floats, is_kinked: np.ndarray, is_free: np.ndarray) -> Floats:
+    """The share of each point's bend that the gap on its left takes, where both gaps have a kink.
+
+    Bends that cost a and b at the two ends of a gap cost √((a + b)² − 4ab·sin²(δ/2)) as one kink,
+    where δ is the step in arctan x. That is convex but not smooth at 0, so a shrinking logarithmic
+    barrier keeps Newton's method inside.
+    """
+    from scipy.linalg import solve_banded
+
+    costs, gaps = abs(bends) * np.hypot(1, x), np.flatnonzero(is_kinked)
+    sines = np.sin(np.arctan2(np.diff(x), 1 + x[1:] * x[:-1]) / 2)[gaps] ** 2
+    scale = costs * np.bincount(np.r_[gaps, gaps + 1], np.r_[sines, sines], len(x))
+
+    def slope_and_bands(logits: Floats, barrier: float) -> tuple[Floats, Floats]:
+        left, right = (np.where(is_free, 1 / (1 + np.exp(s * logits)), 1) for s in (-1, 1))
+        a, b = (right * costs)[gaps], (left * costs)[gaps + 1]
+        whole = np.sqrt((a - b) ** 2 + 4 * a * b * (1 - sines))
+        saved = 4 * a * b * sines / (a + b + whole)
+        slope, bands = barrier * scale * (1 / right - 1 / left), np.zeros((3, len(x)))
+        slope[gaps] -= costs[gaps] * (saved - 2 * b * sines) / whole
+        slope[gaps + 1] += costs[gaps + 1] * (saved - 2 * a * sines) / whole
+        curvature = 4 * sines * (1 - sines) / whole**3
+        first, second = is_free[gaps] * costs[gaps] * b, is_free[gaps + 1] * costs[gaps + 1] * a
+        bands[1] = np.where(is_free, barrier * scale * (left**-2 + right**-2), 1)
+        bands[1, gaps] += curvature * first**2
+        bands[1, gaps + 1] += curvature * second**2
+        bands[0, gaps + 1] = bands[2, gaps] = curvature * first * second
+        return is_free * slope, bands
+
+    def moved(logits: Floats, step: Floats) -> Floats:
+        """Logits keep a share near 1 as accurate as one near 0."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.log((1 / (1 + np.exp(-logits)) + step) / (1 / (1 + np.exp(logits)) - step))
+
+    logits = np.zeros(len(x))
+    for barrier in _BARRIERS:
+        for _ in range(_MOST_STEPS):
+            slope, bands = slope_and_bands(logits, barrier)
+            step = -solve_banded((1, 1), bands, slope)
+            if (abs(step) <= _SETTLED / (1 + np.exp(abs(logits))) + 1e-11).all():
+                break
+            while not (
+                np.isfinite(new := moved(logits, step)).all()
+                and slope_and_bands(new, barrier)[0] @ step <= abs(slope @ step) / 2
+            ):
+                step /= 2
+            logits = new
+        else:
+            raise InputError("The network of least norm did not settle. Scale x and y to order 1.")
+    return 1 / (1 + np.exp(-logits))
 
 
 def least_norm_relu(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
@@ -38,21 +91,13 @@ def least_norm_relu(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
     bends = np.sign(after - before)
     is_kinked = (bends[1:] == bends[:-1]) & (bends[1:] != 0)
     from_left, from_right = np.r_[False, is_kinked], np.r_[is_kinked, False]
-    slopes = np.where(
-        from_left & from_right, (before + after) / 2, np.where(from_left, after, before)
+    is_free = from_left & from_right
+    shares = _shares(x, after - before, is_kinked, is_free) if is_free.any() else 0
+    shares, gaps = np.where(is_free, shares, from_left), np.flatnonzero(is_kinked)
+    leaving, arriving = (
+        ((1 - shares) * (after - before))[gaps],
+        (shares * (after - before))[gaps + 1],
     )
-
-    def kinks(gaps: np.ndarray) -> Floats:
-        share = (slopes[gaps + 1] - chords[gaps]) / (slopes[gaps + 1] - slopes[gaps])
-        return x[gaps] + widths[gaps] * share
-
-    # At the optimum, arctan x is the mean of the arctans of the kinks on either side.
-    free = np.flatnonzero(from_left & from_right)
-    for own in [free[free % 2 == 0], free[free % 2 == 1]] * _SWEEPS:
-        slopes[own], step = (before + after)[own] / 2, (after - before)[own] / 4
-        for _ in range(_HALVINGS):
-            excess = np.arctan(kinks(own - 1)) + np.arctan(kinks(own)) - 2 * np.arctan(x[own])
-            slopes[own], step = slopes[own] - np.sign(excess) * step, step / 2
-    gaps = np.flatnonzero(is_kinked)
-    heights = y[gaps] + slopes[gaps] * (kinks(gaps) - x[gaps])
-    return np.insert(x, gaps + 1, kinks(gaps)), np.insert(y, gaps + 1, heights)
+    offsets = widths[gaps] * arriving / (leaving + arriving)
+    heights = y[gaps] + (chords[gaps] - leaving) * offsets
+    return np.insert(x, gaps + 1, x[gaps] + offsets), np.insert(y, gaps + 1, heights)

@@ -1,18 +1,20 @@
 """A kernel's Mercer eigenvalues, on a sphere or on an interval."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from repro._core import checks, memory
 from repro._core.types import Floats
-from repro._core.warn import warn
+from repro._core.warn import warn, withheld
 from repro.errors import AccuracyWarning, InputError, TooLargeError
 from repro.kernels import Kernel, _require_kernel
-from repro.theory import _sphere
+from repro.theory import _interval, _sphere
 
 _MOST_DEGREES = 5_000
+_MOST_UNASKED_ON_AN_INTERVAL = 500  # their cost is cubic
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +42,8 @@ class Spectrum:
     dimension: int
     nodes: Floats | None = None
     functions: Floats | None = None
+    _kernel: Kernel | None = None
+    _ends: Floats | None = None
 
     def __repr__(self) -> str:
         place = (
@@ -72,6 +76,23 @@ class Spectrum:
         """The degrees, shifted so that a power law in them sets in early."""
         return np.arange(len(self.log_values), dtype=float) + max(self.dimension / 2 - 1, 0)
 
+    @cached_property
+    def _longer(self) -> "Spectrum | None":
+        """The same with more degrees, unless rounding hides those or they are too many."""
+        most = _MOST_DEGREES if self._ends is None else _MOST_UNASKED_ON_AN_INTERVAL
+        count = len(self.log_values)
+        if (
+            self._kernel is None
+            or count >= most
+            or (count >= 30 and not self.values[-count // 4 :].any())
+        ):
+            return None
+        sphere = self.dimension if self._ends is None else None
+        with withheld(AccuracyWarning):
+            return eigenvalues(
+                self._kernel, sphere, min(max(30, 2 * count), most), interval=self._ends
+            )
+
     def decay(self, logs: Floats | None = None) -> float:
         """a in values ∝ frequencies⁻ᵃ over the upper half. It is infinite if those are 0."""
         logs = self.log_values if logs is None else logs
@@ -82,25 +103,13 @@ class Spectrum:
 
 
 def _on_an_interval(kernel: Kernel, interval: ArrayLike, count: int) -> Spectrum:
-    """By the midpoint rule, whose leading error a rule of half the nodes removes."""
-    from scipy.linalg import eigh
-
     ends = checks.finite("interval", interval)
     if ends.shape != (2,) or ends[0] >= ends[1]:
         raise InputError(f"interval must be (low, high) with low < high; got {interval!r}.")
-    half = max(500, 4 * count)
-    memory.require(f"{count:,} eigenvalues", 40 * (2 * half) ** 2, "Ask for fewer degrees.")
-    found = []
-    for n in half, 2 * half:
-        nodes = ends[0] + np.ptp(ends) * (np.arange(n) + 0.5) / n
-        gram = np.asarray(kernel(nodes[:, None])) / n
-        values, vectors = eigh(gram, subset_by_index=(n - count, n - 1))
-        found.append(np.r_[values[::-1], gram.trace()])
-    *values, trace = (4 * found[1] - found[0]) / 3
+    values, trace, nodes, functions = _interval.eigenpairs(kernel, ends, count)
     with np.errstate(divide="ignore"):
-        logs = np.log(np.where(np.array(values) > 1e-14 * trace, values, 0))
-    functions = vectors[:, ::-1] * np.copysign(n**0.5, vectors[0, ::-1])
-    return Spectrum(logs, np.zeros(count), float(trace), 1, nodes, functions)
+        logs = np.log(values.clip(0))
+    return Spectrum(logs, np.zeros(count), trace, 1, nodes, functions, kernel, ends)
 
 
 def eigenvalues(
@@ -119,7 +128,8 @@ def eigenvalues(
         interval: (low, high), in place of a sphere.
 
     Returns:
-        The `Spectrum`. A value that rounding hides is 0.
+        The `Spectrum`. A value that rounding hides is 0. On an interval the nodes are doubled until
+        no value changes by 1%.
 
     Example:
         >>> from repro.kernels import ReluNTK
@@ -142,8 +152,7 @@ def eigenvalues(
     if (is_lost := errors + counts > np.log(1e-4 * max(trace, 1e-300))).any():
         warn(
             f"From degree {is_lost.argmax()} on, rounding hides the eigenvalues of {kernel} in "
-            f"{d:,} dimensions, so they are given as 0. Ask for degrees={is_lost.argmax()}. A "
-            "learning curve takes the rest as a ridge.",
+            f"{d:,} dimensions, so they are given as 0. Ask for degrees={is_lost.argmax()}.",
             AccuracyWarning,
         )
-    return Spectrum(np.where(is_lost, -np.inf, logs), counts, trace, d)
+    return Spectrum(np.where(is_lost, -np.inf, logs), counts, trace, d, _kernel=kernel)

@@ -7,15 +7,17 @@ terms, but converges slowly in few. Each degree takes the one with the smaller e
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, roots_legendre, softmax
+from scipy.special import gammaln, logsumexp, softmax
 
 from repro._core.types import Floats
 from repro.errors import InputError
 from repro.kernels import Kernel
-from repro.theory import _series
+from repro.theory import _quadrature, _series
 
 _ROUNDING = 1e-15
 _TERMS = 2_000
+_ORDER, _MOST_DOUBLINGS = 32, 4
+_SETTLED = 1e-6  # the last change of a value
 
 
 def log_multiplicities(d: int, degrees: int) -> Floats:
@@ -46,20 +48,33 @@ def _profile(kernel: Kernel, d: int, angles: Floats) -> Floats:
     return values
 
 
-def _by_quadrature(kernel: Kernel, d: int, degrees: int) -> tuple[Floats, Floats, float]:
-    """The logarithms of the eigenvalues and of their errors, and k(1)."""
-    nodes, weights = roots_legendre(max(1_000, 4 * degrees))
-    angles = np.pi * (nodes + 1) / 2
+def _sums(kernel: Kernel, d: int, degrees: int, panels: int) -> tuple[Floats, Floats, float]:
+    """The eigenvalues, their rounding errors, and k(1)."""
+    nodes, weights = _quadrature.graded(panels, _ORDER)
+    angles = np.pi * nodes
     trace, *values = _profile(kernel, d, np.r_[0, angles])
     weighted = softmax(np.log(weights) + (d - 2) * np.log(np.sin(angles))) * values
     sums = np.array(
         [(p @ weighted, abs(p) @ abs(weighted)) for p in legendre(d, degrees, np.cos(angles))]
     )
-    errors = _ROUNDING * (100 + d + np.arange(degrees)) * sums[:, 1]
-    if (sums[:, 0] < -1e3 * errors - 1e-8 * abs(trace)).any():
+    return sums[:, 0], _ROUNDING * (100 + d + np.arange(degrees)) * sums[:, 1], float(trace)
+
+
+def _by_quadrature(kernel: Kernel, d: int, degrees: int) -> tuple[Floats, Floats, float]:
+    """The logarithms of the eigenvalues and of their errors, and k(1)."""
+    panels = max(16, degrees // 16)
+    values = _sums(kernel, d, degrees, panels)[0]
+    for doublings in range(1, _MOST_DOUBLINGS + 1):
+        before, (values, errors, trace) = values, _sums(kernel, d, degrees, panels << doublings)
+        if not (
+            is_open := (change := abs(values - before)) > errors + _SETTLED * abs(values)
+        ).any():
+            break
+    errors = errors + is_open * change
+    if (values < -1e3 * errors - 1e-8 * abs(trace)).any():
         raise InputError(f"{kernel} is not positive semi-definite on this sphere. Change it.")
     with np.errstate(divide="ignore"):
-        return np.log(sums[:, 0].clip(0)), np.log(errors), float(trace)
+        return np.log(values.clip(0)), np.log(errors), trace
 
 
 def _by_series(log_b: Floats, trace: float, d: int, degrees: int) -> tuple[Floats, Floats]:

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 from repro._core import checks, memory
 from repro._core.types import Floats
 from repro._core.warn import warn
-from repro.errors import AccuracyWarning, InputError
+from repro.errors import AccuracyWarning, InputError, TooLargeError
 from repro.kernels import Kernel, _require_kernel
 from repro.theory._curves import Risk
 
 _MOST_POINTS = 32_766  # LAPACK counts its workspace in 32 bits
+_MOST_FITS = 100_000
 
 
 def _gains(values: Floats, ties: int, t: ArrayLike | None, ridge: ArrayLike | None) -> Floats:
@@ -74,7 +75,15 @@ def bias_variance(
         raise InputError(f"noise_variance must be one number, or {n}; got the shape {noise.shape}.")
     if n > _MOST_POINTS:
         raise InputError(f"The split takes at most {_MOST_POINTS:,} points. Use learning_curve.")
-    memory.require(f"The split on {n:,} and {m:,} points", 48 * n * (n + m), "Use fewer points.")
+    fits = np.size(ridge if t is None else t)  # type: ignore[arg-type]
+    if fits > _MOST_FITS:
+        raise TooLargeError(
+            f"The split takes at most {_MOST_FITS:,} times or ridges; got {fits:,}. Give fewer."
+        )
+    size = 48 * n * (n + m + fits)
+    memory.require(
+        f"The split on {n:,} and {m:,} points", size, "Use fewer points, times or ridges."
+    )
     values, vectors = np.linalg.eigh(checks.finite("The kernel's values", kernel(x)))
     if values[0] < -1e-6 * abs(values[-1]) or values[-1] <= 0:
         raise InputError(f"{kernel} is not positive definite on these points. Change the kernel.")

@@ -5,9 +5,12 @@ from collections.abc import Callable, Mapping
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from repro._core import references
+from repro._core.pytree import is_traced
 from repro._core.scalings import ScalingName
 from repro._core.types import PyTree
 from repro.activations import SpikyRelu
@@ -22,12 +25,38 @@ def is_relu(activation: Callable) -> bool:
     return references.storable(activation) == ("jax.nn", "relu")
 
 
+def is_elementwise(activation: Callable) -> bool:
+    """Whether it acts on each number alone, so that a layer can be cut into blocks."""
+    if is_relu(activation) or isinstance(activation, SpikyRelu):
+        return True
+    z, part = np.random.default_rng(0).normal(size=(5, 12)).astype(np.float32), np.s_[1:4, 3:7]
+    try:
+        with jax.ensure_compile_time_eval():
+            whole, own = (activation(jnp.asarray(each)) for each in (z, z[part]))
+    except (TypeError, ValueError):  # it has a number for each neuron
+        return False
+    return (
+        not is_traced(own)
+        and own.shape == z[part].shape
+        and np.allclose(np.asarray(whole)[part], own, 1e-3, 1e-5, equal_nan=True)
+    )
+
+
+def require_elementwise(activation: Callable) -> None:
+    if not is_elementwise(activation):
+        raise InputError(
+            "The activation does not act on each neuron alone, so this formula for the kernel does not hold. Use "
+            "networks.empirical_ntk(network, variables, x)."
+        )
+
+
 def ntk_of(activation: Callable, scaling: ScalingName, depth: int) -> Kernel:
     """The NTK of a fully connected network, in closed form where there is one."""
     if is_relu(activation):
         return ReluNTK(depth) if scaling == "lai" else SpikyReluNTK(1.0, 0.0, scaling, depth)
     if isinstance(activation, SpikyRelu):
         return SpikyReluNTK(activation.gamma, activation.rho, scaling, depth)
+    require_elementwise(activation)
     return ActivationNTK(activation, scaling, depth)
 
 

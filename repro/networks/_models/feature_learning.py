@@ -3,9 +3,10 @@
 import flax.linen as nn
 import jax
 import optax
-from jaxtyping import Array
 
+from repro._core.types import PyTree
 from repro.errors import InputError
+from repro.networks._program import walk
 
 
 def no_limit(scaling: str) -> InputError:
@@ -27,7 +28,7 @@ def with_feature_rates(
         network: A `MirroredNetwork` with scaling="mean_field", or an `MLP` with scaling="mup".
 
     Returns:
-        The rule, with its updates scaled layer by layer.
+        The rule, with its updates scaled layer by layer. Its weight decay is the same at any width.
 
     Example:
         >>> from repro import networks
@@ -40,13 +41,27 @@ def with_feature_rates(
         raise InputError('These rates are for a network with scaling="mean_field" or "mup".')
     last = f"Dense_{getattr(network, 'depth', 1)}"
 
-    def scaled(path: tuple, update: Array) -> Array:
+    def factor(path: tuple) -> float:
         *_, layer, name = "", *(str(entry.key) for entry in path)
         if name == "b" or (layer, name) == (last, "bias"):
-            return update
+            return 1
         is_square = name == "kernel" and layer not in ("Dense_0", last)
-        return update / network.width ** (1 if is_square else 0.5)
+        return network.width ** (1 if is_square else 0.5)
 
-    return optax.chain(
-        rule, optax.stateless(lambda updates, _: jax.tree.map_with_path(scaled, updates))
-    )
+    inner = optax.with_extra_args_support(rule)
+
+    def update(gradient: PyTree, state: PyTree, params: PyTree = None, **more: object) -> tuple:
+        def new_state(params: PyTree) -> PyTree:
+            return inner.update(gradient, state, params, **more)[1]
+
+        # Weight decay that bypasses the rule's state is a step like any other, and would shrink
+        # with the rate. Larger weights make up for that. A penalty in the gradient needs nothing.
+        if not any(walk.pruned(jax.make_jaxpr(new_state)(params))[1]):
+            params = jax.tree.map_with_path(lambda path, a: factor(path) * a, params)
+        return inner.update(gradient, state, params, **more)
+
+    def scaled(updates: PyTree, _: PyTree) -> PyTree:
+        return jax.tree.map_with_path(lambda path, a: a / factor(path), updates)
+
+    undiminished = optax.GradientTransformationExtraArgs(rule.init, update)  # type: ignore[arg-type]
+    return optax.chain(undiminished, optax.stateless(scaled))  # type: ignore[arg-type]

@@ -17,7 +17,7 @@ from repro.activations import SpikyRelu
 from repro.errors import InputError
 from repro.kernels import Kernel
 from repro.networks._models import blocks, line
-from repro.networks._models.base import Stored, is_relu, ntk_of
+from repro.networks._models.base import Stored, is_elementwise, is_relu, ntk_of, require_elementwise
 from repro.networks._models.feature_learning import no_limit
 
 # The bias's gradient is a sum over rows. Over few, XLA on a CPU is far faster at it as a product.
@@ -116,7 +116,12 @@ class MirroredNetwork(Stored):
         are_many = len(x) >= _ROWS_FOR_THE_LINE and len(x) * m >= _ACTIVATIONS_FOR_THE_LINE
         if self._is_on_the_line(x) and (are_many or blocks.pays(len(x), m)):
             summed = line.layer(own["a"], *self._lines(own), x[:, 0])
-        elif self._is_plain and x.ndim == 2 and blocks.pays(len(x), m):
+        elif (
+            self._is_plain
+            and x.ndim == 2
+            and blocks.pays(len(x), m)
+            and is_elementwise(self.activation)
+        ):
             inputs = jnp.c_[scaling.input_gain * x, jnp.full(len(x), scaling.bias, x.dtype)]
             weights = jnp.concatenate([own["w"], own["b_hidden"][None]])
             summed = blocks.layer(self.activation, inputs, weights, own["a"])
@@ -163,6 +168,7 @@ class MirroredNetwork(Stored):
         Returns:
             An array (n1, n2), or (n1, n2, outputs, outputs) for several outputs.
         """
+        require_elementwise(self.activation)
         x1, x2, a = _floats(x1), _floats(x2), params["params"]["a"]
         scaling = self._scaling(x1.shape[-1])
         gain, k = scaling.output_variance / self.width, self.outputs

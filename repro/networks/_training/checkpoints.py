@@ -1,28 +1,18 @@
-"""The checkpoints of `train_flow` and `train_sgd`: a file for each run, in one folder.
+"""The checkpoints of `train_flow` and `train_sgd`: a file for each run, in one folder."""
 
-A run finds its file by a hash of its seed, data and method. What no hash can cover, the code of
-the network and of the optimiser, is recognised by a few numbers that it gives at the start.
-"""
-
-import hashlib
-import itertools
-import re
-import zipfile
+import json
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array
 
 from repro._core import devices, files
-from repro.errors import DataError, InputError
-from repro.networks._training import loop
-from repro.networks._training.model import Model
-from repro.networks._training.objective import Objective
+from repro.errors import InputError
+from repro.networks._program.fingerprint import plain
+from repro.networks._training import checkpoint_files, loop, origin
 
-_FORMAT = 1
 _CURVES = "loss", "label_error", "probe"
 
 
@@ -31,8 +21,7 @@ def _is_key(leaf: Array) -> bool:
 
 
 def _named(prefix: str, tree: object) -> dict[str, np.ndarray]:
-    plain = (jax.random.key_data(a) if _is_key(a) else a for a in jax.tree.leaves(tree))
-    return {f"{prefix}{index}": np.asarray(leaf) for index, leaf in enumerate(plain)}
+    return {f"{prefix}{index}": plain(leaf) for index, leaf in enumerate(jax.tree.leaves(tree))}
 
 
 def _row_times(plan: loop.Plan, count: int) -> np.ndarray:
@@ -44,38 +33,22 @@ def _row_times(plan: loop.Plan, count: int) -> np.ndarray:
 
 
 class InFolder:
-    def __init__(self, folder: Path, setup: loop.Setup, seed: int, run: loop.Run) -> None:
-        variables, task = jax.device_get((run.state.variables, run.task))
-        model = Model.of(setup.model.network, setup.model.input_shape)
-        text, numbers = setup.method.signature(variables["params"])
-        rows = np.arange(min(32, len(task.x)))
-        gradient = jax.jit(Objective.gradient)(Objective(task, model, setup.loss), variables, rows)
-        norms = [optax.tree.norm(tree) for tree in (variables["params"], gradient)]
-        self._witness = np.r_[numbers, norms]
-
-        shapes = [(a.shape, str(a.dtype)) for a in jax.tree.leaves((run.state, task))]
-        described = re.sub(" at 0x[0-9a-f]+", "", repr((seed, setup.loss, text, shapes)))
-        digest = hashlib.sha256(described.encode())
-        for array in jax.tree.leaves(task):
-            digest.update(np.ascontiguousarray(array).data)
-        self._stored = {}
-        for rival in itertools.count():
-            self._file = folder / f"{digest.hexdigest()[:16]}-{rival}.npz"
-            if not devices.on_all_processes(self._file.exists()):
-                break
-            stored = self._read()
-            if np.allclose(stored["witness"], self._witness, 1e-4, 0, equal_nan=True):
-                self._stored = stored
-                break
-
-    def _read(self) -> dict[str, np.ndarray]:
-        try:
-            with np.load(self._file) as archive:
-                if archive["format"] > _FORMAT:
-                    raise DataError(f"{self._file} is a checkpoint of a later release. Upgrade.")
-                return dict(archive)
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-            raise DataError(f"{self._file} is damaged. Delete it, to train anew.") from None
+    def __init__(
+        self,
+        folder: Path,
+        setup: loop.Setup,
+        seed: int,
+        run: loop.Run,
+        *,
+        is_drawn: bool,
+        reuse: bool,
+    ) -> None:
+        self._origin = origin.of(setup, run, is_drawn)
+        self._source, self._file = checkpoint_files.find(
+            folder, setup, seed, run, self._origin, reuse
+        )
+        is_stored = devices.on_all_processes(self._source is not None)
+        self._stored = checkpoint_files.read(self._source) if is_stored and self._source else {}
 
     def _places(self, wanted: np.ndarray, name: str) -> np.ndarray:
         """Where the stored records have these times."""
@@ -88,7 +61,7 @@ class InFolder:
 
     def _passed(self, moment: float) -> InputError:
         return InputError(
-            f"The run in {self._file} has passed the time {moment:g} without keeping all that is "
+            f"The run in {self._source} has passed the time {moment:g} without keeping all that is "
             "now asked for there. Ask for later times, or use another folder."
         )
 
@@ -125,7 +98,7 @@ class InFolder:
         count = int(run.slot)
         with files.replacing(self._file) as file:
             np.savez(
-                file, format=_FORMAT, witness=self._witness, gradients=gradients, left=run.left,
+                file, format=checkpoint_files.FORMAT, origin=json.dumps(self._origin), gradients=gradients, left=run.left,
                 next=plan.times[min(count, len(plan.times) - 1)], times=plan.times[:count],
                 path_times=_row_times(plan, count),
                 **{name: np.asarray(run.records[name])[:count] for name in _CURVES},  # type: ignore[arg-type]

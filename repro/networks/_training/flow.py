@@ -10,6 +10,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
+from repro._core.types import PyTree
 from repro.errors import DivergenceError, InputError, ReproError
 from repro.networks._training import stepwise
 from repro.networks._training.integrator import Integrator, Point
@@ -87,6 +88,10 @@ class Flow(Method):
         )
         too_stiff = (time == 0) & ~(own.curvature * end <= _STIFFEST)
         return State(_variables(objective, own), own, state.gradients + 2 * iterations, too_stiff)
+
+    def trial(self, params: PyTree) -> Array:
+        point = self.integrator.init(jnp.sin, jnp.ones(2))
+        return self.integrator.step(jnp.sin, point, jnp.ones(()), jnp.full((), 0.01))[0].position
 
     def failure(self, state: State, time: float, end: float) -> ReproError:
         curvature = np.max(state.own.curvature)

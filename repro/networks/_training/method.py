@@ -1,5 +1,6 @@
 """What the training loop asks of a method."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
@@ -49,9 +50,14 @@ class Method(ABC):
         """Whatever is too dear for every step. After it, `variables` must be up to date."""
         return state
 
-    def signature(self, params: PyTree) -> tuple[str, Array]:
-        """A text and some numbers, by which a checkpoint knows the method that wrote it."""
-        return repr(self), jnp.zeros(0)
+    @property
+    def signature(self) -> str:
+        """The settings that `trial` does not show."""
+        return re.sub(" at 0x[0-9a-f]+", "", repr(self))
+
+    def trial(self, params: PyTree) -> Array:
+        """Some numbers from a few steps on a toy loss. A checkpoint knows the method by them."""
+        return jnp.zeros(0)
 
     @abstractmethod
     def failure(self, state: State, time: float, end: float) -> ReproError:

@@ -17,7 +17,6 @@ from repro.networks._training.model import Variables
 from repro.networks._training.objective import Objective
 
 _EXAMPLES_PER_CALL = 20_000
-_TRIAL_STEPS = 2_000
 
 
 class Own(NamedTuple):
@@ -103,21 +102,23 @@ class SGD(Method):
         gradients = state.gradients + whole + (n % size > 0)
         return State(variables, own, gradients, state.stuck), jnp.ones(())
 
-    def signature(self, params: PyTree) -> tuple[str, Array]:
-        """An optimiser has no name, so it is known by where it takes a tiny copy of the tree."""
-        small = jax.tree.map(lambda a: jnp.ones((1,) * a.ndim, a.dtype), params)
+    @property
+    def signature(self) -> str:
+        return f"SGD({self.batch_size})"
 
+    def trial(self, params: PyTree) -> Array:
         def step(carry: tuple[PyTree, optax.OptState], scale: Array) -> tuple[tuple, Array]:
             def loss(at: PyTree) -> Array:
                 return scale * optax.tree.sum(jax.tree.map(jnp.arcsinh, at))
 
             at, state = carry
             value, gradient = jax.value_and_grad(loss)(at)
-            return optimiser.stepped(self.optimiser, state, at, value, gradient, loss), value
+            at, state = optimiser.stepped(self.optimiser, state, at, value, gradient, loss)
+            return (at, state), loss(optimiser.evaluated(state, at))
 
-        scales = jnp.geomspace(10, 0.01, _TRIAL_STEPS)
-        values = jax.lax.scan(step, (small, self.optimiser.init(small)), scales)[1]
-        return f"SGD({self.batch_size})", values[jnp.array([1, 10, 100, -1])]
+        # Large gradients show clipping, and small ones an epsilon.
+        scales = jnp.array([128, 1, 1 / 128])
+        return jax.lax.scan(step, (params, self.optimiser.init(params)), scales)[1]
 
     def failure(self, state: State, time: float, end: float) -> ReproError:
         return DivergenceError(

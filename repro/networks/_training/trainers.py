@@ -87,7 +87,7 @@ def _train(
     runs: Runs, loss: str, method: Method, times: Floats, shown: Floats, *,
     weights: ArrayLike | None, until_loss: float | None, until_label_error: float | None,
     overshoot: float, keep_path: bool, dtype: Precision, variables: Mapping[str, PyTree] | None,
-    checkpoints: Path | str | None,
+    checkpoints: Path | str | None, reuse: bool,
 ) -> list[History]:  # fmt: skip
     """Of the records at `times`, a History has the last one and those that are `shown`."""
     _warn_of_rounding(runs, loss, dtype)
@@ -104,7 +104,11 @@ def _train(
     )
     if checkpoints is not None:
         Path(checkpoints).mkdir(parents=True, exist_ok=True)  # if it fails, then before the work
-    keeper = None if checkpoints is None else partial(InFolder, Path(checkpoints))
+    keeper = (
+        None
+        if checkpoints is None
+        else partial(InFolder, Path(checkpoints), is_drawn=variables is None, reuse=reuse)
+    )
     histories = []
     for run in loop.train(runs, loss, method, plan, dtype, variables=variables, checkpoints=keeper):
         kept = np.isin(run.times, [*shown, run.times[-1]])
@@ -134,6 +138,7 @@ def train_flow(
     records_per_decade: int = 40,
     weights: ArrayLike | None = None,
     checkpoints: Path | str | None = None,
+    reuse: bool = False,
 ) -> OneOrMore:
     """Follow the gradient flow θ' = −∇L(θ) up to the time t.
 
@@ -165,6 +170,7 @@ def train_flow(
         weights: One for each example, in the loss and in the share of wrong labels.
         checkpoints: A folder in which the run is saved as it goes. The same call resumes it, and a
             later t takes it further.
+        reuse: Resume this seed's checkpoint although the network, the method or the data changed.
 
     Returns:
         A `History`, or a list of them for a list of seeds.
@@ -189,7 +195,7 @@ def train_flow(
         runs, loss, Flow(integrator or RKC()), times, wanted if wanted.ndim else times,
         weights=weights, until_loss=until_loss, until_label_error=until_label_error,
         overshoot=overshoot, keep_path=keep_path, dtype=dtype, variables=variables,
-        checkpoints=checkpoints,
+        checkpoints=checkpoints, reuse=reuse,
     )  # fmt: skip
     return histories if np.ndim(seed) else histories[0]
 
@@ -213,6 +219,7 @@ def train_sgd(
     overshoot: float = 1.0,
     keep_path: bool = False,
     checkpoints: Path | str | None = None,
+    reuse: bool = False,
 ) -> OneOrMore:
     """Train on reshuffled batches: θ ← θ − rate·∇L_batch(θ), or any rule of Optax.
 
@@ -245,6 +252,7 @@ def train_sgd(
         keep_path: Record the variables too.
         checkpoints: A folder in which the run is saved as it goes, with the optimiser's state. The
             same call resumes it, and more epochs take it further.
+        reuse: Resume this seed's checkpoint although the network, the method or the data changed.
 
     Returns:
         A `History`, or a list of them for a list of seeds.
@@ -271,7 +279,7 @@ def train_sgd(
     histories = _train(
         runs, loss, method, grid.astype(float) if is_watched else shown, shown, weights=weights,
         until_loss=until_loss, until_label_error=until_label_error, overshoot=overshoot,
-        keep_path=keep_path, dtype=dtype, variables=variables, checkpoints=checkpoints,
+        keep_path=keep_path, dtype=dtype, variables=variables, checkpoints=checkpoints, reuse=reuse,
     )  # fmt: skip
     for history, targets in zip(histories, runs.tasks.y, strict=True):
         _require_settled(history, targets, loss)

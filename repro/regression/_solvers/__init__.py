@@ -74,6 +74,11 @@ def decompositions(problem: Problem, wanted: str, *, traces: bool) -> Iterator[D
         yield from solver.decompositions(problem, traces)
 
 
+def decomposes_exactly(problem: Problem, wanted: str) -> bool:
+    """Whether the first of its `decompositions` is the exact one."""
+    return _decomposing(problem, wanted)[0][2] is _by_name()[_LAST_RESORT]
+
+
 def solves_path_cheaply(problem: Problem, filters: Sequence[Filter], wanted: str) -> bool:
     """Whether solving for each filter costs less than one product, as it does on the line."""
     first = _by_name()[_attempts(problem, filters, wanted)[0][0]]

@@ -20,7 +20,11 @@ class Decomposition(NamedTuple):
     multiplicities: Floats  # how many of K's eigenvalues each stands for
     gains: Callable[[Sequence[Filter]], Floats]
     solve: Callable[[Sequence[Filter]], Solution]
-    is_exact: bool
+    vectors: Floats | None = None  # V, if it is all of K's eigenvectors
+
+    @property
+    def is_exact(self) -> bool:
+        return self.vectors is not None
 
 
 class Solver(ABC):

@@ -144,7 +144,9 @@ class Dense(Solver):
     def decompositions(self, problem: Problem, traces: bool) -> Iterator[Decomposition]:
         own = Spectrum(problem)
         ones = np.ones(len(own.values))
-        yield Decomposition(problem, own.values, own.loadings, ones, own.gains, own.solve, True)
+        yield Decomposition(
+            problem, own.values, own.loadings, ones, own.gains, own.solve, own.vectors
+        )
 
     def variance(self, problem: Problem, ridge: Filter, x: Floats, budget: float) -> Floats:
         factor, explained = _cholesky.factorised(problem, ridge.shift or 0.0), []

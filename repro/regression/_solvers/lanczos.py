@@ -123,9 +123,7 @@ def _decomposition(krylov: _Krylov) -> Decomposition:
     def solve(filters: Sequence[Filter]) -> Expansion:
         return Expansion(problem, krylov.coefficients(_filtered(values, vectors, y, filters)))
 
-    return Decomposition(
-        problem, values, y, (probes**2).mean(1), partial(_gains, values), solve, False
-    )
+    return Decomposition(problem, values, y, (probes**2).mean(1), partial(_gains, values), solve)
 
 
 class Lanczos(Solver):
@@ -154,14 +152,17 @@ class Lanczos(Solver):
         with precision.float64():
             gram = Operator(problem.kernel, problem.x, problem.root_counts)
             krylov = _Krylov(problem, gram, probes, budget)
-        while due <= krylov.budget:
-            with precision.float64(), progress.bar("Lanczos", due, initial=krylov.size) as bar:
-                while krylov.size < due:
-                    new = krylov.extend()
-                    bar.update(new.stop - new.start)
-                found = _decomposition(krylov)
-            yield found
-            due = krylov.size * 3 // 2
+        try:
+            while due <= krylov.budget:
+                with precision.float64(), progress.bar("Lanczos", due, initial=krylov.size) as bar:
+                    while krylov.size < due:
+                        new = krylov.extend()
+                        bar.update(new.stop - new.start)
+                    found = _decomposition(krylov)
+                yield found
+                due = krylov.size * 3 // 2
+        finally:
+            del krylov.gram  # the decompositions outlive it, while another fold stores its matrix
 
 
 SOLVER = Lanczos()

@@ -1,12 +1,15 @@
 """The runs of a sweep as one dataset."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from repro.errors import DataError
-from repro.runs import _axes, _registry
+from repro.runs import _registry, _stacking
+from repro.runs._experiment import Experiment
 from repro.runs._result import Result
+from repro.runs._sources import record
 from repro.runs._storage import store
 
 if TYPE_CHECKING:
@@ -35,15 +38,46 @@ def joined(results: Sequence[Result], fields: Sequence[str]) -> "xr.Dataset":
             "them one by one, with runs.load(path)."
         )
     cells = {place: each.dataset for place, each in zip(places, results, strict=True)}
-    return _axes.stacked(cells, {dim: sorted(set(values)) for dim, values in columns.items()})  # type: ignore[type-var]
+    return _stacking.stacked(cells, {dim: sorted(set(values)) for dim, values in columns.items()})  # type: ignore[type-var]
 
 
-def load_sweep(name: _registry.Named, out: Path | str = "sweeps") -> "xr.Dataset":
+def _of_one_version(
+    found: dict[Path, Result], experiment: Experiment, out: Path, reuse: bool
+) -> list[Result]:
+    """A run for each config, all of one code and data: today's if there are any, or the newest."""
+
+    def stored(folder: Path) -> record.Record | None:
+        return found[folder].environment.get("sources")
+
+    def rank(folder: Path) -> tuple[bool, float]:
+        is_old = bool(record.Sources(experiment, found[folder].config, out).changes(stored(folder)))
+        return is_old, -store.path(folder, experiment.name, ".npz").stat().st_mtime
+
+    keys = {folder: folder.name.partition("-")[0] for folder in found}
+    ranked, chosen = sorted(found, key=rank), dict[str, Path]()
+    for folder in ranked:
+        # A config that is there already under another key differs in its local fields.
+        is_twin = found[folder].config.stored() == found[ranked[0]].config.stored()
+        if reuse or is_twin or record.agree(stored(folder), stored(ranked[0]), experiment.is_ours):
+            chosen.setdefault(keys[folder], folder)
+    if left_out := len(set(keys.values())) - len(chosen):
+        logging.getLogger("repro").warning(
+            "%d runs had other code or data than the rest, and are left out. reuse=True takes them.",
+            left_out,
+        )
+    return [found[folder] for folder in sorted(chosen.values())]
+
+
+def load_sweep(
+    name: _registry.Named, out: Path | str = "sweeps", *, reuse: bool = False
+) -> "xr.Dataset":
     """Read all finished runs of an experiment's sweeps, and compute nothing.
 
     Args:
         name: The figure or experiment, as for `run`.
         out: The folder that `sweep` was given.
+        reuse: Join runs although their code or data differ. Otherwise it takes those of today's
+            code and data, or if there are none, those that go with the newest run.
 
     Returns:
         One dataset, with an axis for each setting in which the runs differ, and one for the seed.
@@ -56,13 +90,16 @@ def load_sweep(name: _registry.Named, out: Path | str = "sweeps") -> "xr.Dataset
     """
     experiment = _registry.find(name)
     folders = sorted(Path(out, experiment.name, "runs").glob("*"))
-    sources = [store.path(folder, experiment.name, ".npz") for folder in folders]
-    results = [store.read(source, experiment) for source in sources if source.exists()]
-    if not results:
+    files = {folder: store.path(folder, experiment.name, ".npz") for folder in folders}
+    found = {
+        folder: store.read(file, experiment) for folder, file in files.items() if file.exists()
+    }
+    if not found:
         raise DataError(
             f"{out} holds no finished run of {experiment.name}. Make some with `python -m repro "
             f"sweep {experiment.label}`."
         )
+    results = _of_one_version(found, experiment, Path(out), reuse)
     configs = [result.config.stored() for result in results]
     fields = dict.fromkeys(field for config in configs for field in config if field != "seed")
     varied = [f for f in fields if any(config.get(f) != configs[0].get(f) for config in configs)]

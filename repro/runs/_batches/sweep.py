@@ -4,9 +4,10 @@ import dataclasses
 import hashlib
 import itertools
 import logging
-import shutil
+import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +21,8 @@ from repro.runs._batches.summary import Row
 from repro.runs._config import Config, Preset, plain
 from repro.runs._experiment import Experiment
 from repro.runs._result import Result
-from repro.runs._storage import execute, keys, store
+from repro.runs._sources.record import Sources
+from repro.runs._storage import execute, keys, store, views
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -35,6 +37,9 @@ class Job:
     config: Config
     root: Path
     stale_before: float = 0.0  # a result from before this time is computed anew
+    reuse: bool = False
+    is_x64: bool = False  # as the caller has JAX
+    found: Path | None = None  # its result, once the sweep has ended
 
     @property
     def experiment(self) -> Experiment:
@@ -42,44 +47,85 @@ class Job:
 
     @property
     def folder(self) -> Path:
+        """That of its log and its unfinished work. Results of other sources go in folders beside."""
         # Unlike a stored config, the key covers local fields: other data is another run.
         return keys.folder(self.root / "runs", self.experiment, self.config, with_local=True)
 
-    @property
-    def file(self) -> Path:
-        return store.path(self.folder, self.experiment.name, ".npz")
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(self.experiment, self.config, self.root.parent, self.reuse)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker looks at the code and the data itself."""
+        return {name: value for name, value in vars(self).items() if name != "sources"}
+
+    def versions(self) -> list[tuple[list[str], Path]]:
+        """The finished results of exactly this config, each after its changes. The best is first."""
+        found = []
+        for folder in self.folder, *self.folder.parent.glob(f"{self.folder.name}-*"):
+            file = store.path(folder, self.experiment.name, ".npz")
+            with suppress(_archive.AbsentError, _archive.DamagedError):
+                result, written = store.read(file, self.experiment), file.stat().st_mtime
+                if written >= self.stale_before and result.config.stored() == self.config.stored():
+                    changes = self.sources.changes(result.environment.get("sources"))
+                    found.append((bool(changes), -written, changes, file))
+        return [(changes, file) for *_, changes, file in sorted(found)]
+
+    def file(self) -> Path | None:
+        """That of the result which stands for this run, if there is one."""
+        if self.found:
+            return self.found
+        return next((file for changes, file in self.versions() if self.reuse or not changes), None)
 
     def result(self) -> Result | None:
-        """The finished result of exactly this config, if there is one."""
-        try:
-            result = store.read(self.file, self.experiment)
-        except (_archive.AbsentError, _archive.DamagedError):
-            return None
-        is_fresh = self.file.stat().st_mtime >= self.stale_before
-        return result if is_fresh and result.config.stored() == self.config.stored() else None
+        return store.read(file, self.experiment) if (file := self.file()) else None
 
     def finished(self) -> bool:
-        views = [".json", *[".pdf"] * hasattr(self.experiment.module, "plot")]
-        return all(self.file.with_suffix(s).exists() for s in views) and self.result() is not None
+        endings, file = [".json", *[".pdf"] * hasattr(self.experiment.module, "plot")], self.file()
+        return file is not None and all(file.with_suffix(each).exists() for each in endings)
+
+    def _compute(self) -> None:
+        first = store.path(self.folder, self.experiment.name, ".npz")
+        files.remove_abandoned(first.parent, 0)
+        try:
+            _archive.read(first, "")
+        except _archive.DamagedError:
+            views.set_aside(self.experiment, first)
+        except _archive.AbsentError:
+            pass
+        # A job that is queued again goes on from what it has computed anew.
+        begun = self.folder / f".anew-{self.stale_before}"
+        recompute = self.stale_before > 0 and not begun.exists()
+        if recompute:
+            for part in self.folder.rglob("*.parts/*.npz"):
+                with suppress(_archive.DamagedError):
+                    if self.sources.changes(_archive.header(part)["environment"].get("sources")):
+                        continue
+                part.unlink()
+            begun.touch()
+        execute.run_stored(
+            self.experiment,
+            self.preset,
+            self.config,
+            self.folder,
+            self.sources,
+            recompute=recompute,
+            choices=files.numbered(self.folder),
+        )
+        begun.unlink(missing_ok=True)
 
     def __call__(self) -> None:
+        import jax
+
         # If another sweep has this run in hand, wait for it.
-        with files.locked(self.folder / ".run"):
-            files.remove_abandoned(self.file.parent, 0)
-            if (result := self.result()) is None:
-                # A job that is queued again goes on from what it has computed anew.
-                begun = self.folder / f".anew-{self.stale_before}"
-                recompute = self.stale_before > 0 and not begun.exists()
-                if recompute:
-                    for earlier in self.folder.rglob("*.parts"):
-                        shutil.rmtree(earlier)
-                    begun.touch()
-                execute.run_stored(
-                    self.experiment, self.preset, self.config, self.folder, True, recompute
-                )
-                begun.unlink(missing_ok=True)
+        with (
+            jax.enable_x64(True) if self.is_x64 else nullcontext(),
+            files.locked(self.folder / ".run"),
+        ):
+            if (file := self.file()) is None:
+                self._compute()
             elif not self.finished():
-                store.save_views(result, self.file)
+                views.save(store.read(file, self.experiment), file)
 
     def checkpoint(self) -> object:
         """What submitit queues again after preemption or a time limit."""
@@ -118,15 +164,12 @@ def _axes(grid: Mapping[str, Sequence[object]], seeds: Sequence[int]) -> dict[st
     return axes
 
 
-def _warn_of_other_code(finished: list[Job], code: str) -> None:
+def _tell_of_stored_runs(finished: list[Job], pending: list[Job], experiment: Experiment) -> None:
+    log.info("%d runs, of which %d are finished already.", len(finished + pending), len(finished))
     origins = [result.environment for job in finished if (result := job.result()) is not None]
-    others = [each.get("commit") or "unknown" for each in origins if each.get("code") != code]
-    if others:
-        log.warning(
-            "%d of those were computed by other code than this (commit %s), as the table's column "
-            "`code` shows. --recompute computes them anew.",
-            len(others), ", ".join(sorted(set(others))),
-        )  # fmt: skip
+    _origins.warn_of_other_code(origins, experiment.source, "those")
+    if changes := [name for job in pending for each, _ in job.versions()[:1] for name in each]:
+        pending[0].sources.tell(changes, "sweep")
 
 
 def sweep(
@@ -139,6 +182,7 @@ def sweep(
     workers: int | None = None,
     slurm: Mapping[str, object] | None = None,
     recompute: bool = False,
+    reuse: bool = False,
 ) -> Sweep:
     """Run a figure or your own experiment for every combination of settings and seeds.
 
@@ -147,12 +191,13 @@ def sweep(
         grid: The values to try for each field of its config.
         seeds: The seeds for each point of the grid.
         preset: Where all other settings come from.
-        out: The folder of the runs and the table. Finished runs in it are reused, so the same call
-            resumes.
+        out: The folder of the runs and the table. Finished runs of the same code and data are
+            reused, so the same call resumes.
         workers: How many runs go at once. By default each core takes runs of its own.
         slurm: Options of sbatch, which may be empty, to send the runs as a job array. An option
             without a value is given as True.
         recompute: Compute finished runs anew.
+        reuse: Accept stored runs and parts although your code or data has changed since.
 
     Returns:
         An object with the runs as one `dataset`, their claims as tidy `rows`, the path of those
@@ -168,29 +213,36 @@ def sweep(
     experiment, stale_before = _registry.find(name), time.time() if recompute else 0.0
     if experiment.file is None:
         raise InputError(f"Other processes must load {experiment.name}, so save it as a .py file.")
+    experiment = experiment.as_on_disk(always=True)  # as the workers have it
+    is_x64 = "jax" in sys.modules and sys.modules["jax"].config.jax_enable_x64
     root, jobs = Path(out, experiment.name).absolute(), {}
     for values in itertools.product(*axes.values()):
         config = experiment.config(preset, dict(zip(axes, values, strict=True)))
-        job = Job(experiment, preset, config, root, stale_before)
+        job = Job(experiment, preset, config, root, stale_before, reuse, is_x64)
         jobs[job.folder] = job
     root.mkdir(parents=True, exist_ok=True)
     pending = [job for job in jobs.values() if not job.finished()]
-    log.info("%d runs, of which %d are finished already.", len(jobs), len(jobs) - len(pending))
-    finished = [job for job in jobs.values() if job not in pending]
-    _warn_of_other_code(finished, _origins.code(experiment.source))
+    _tell_of_stored_runs([job for job in jobs.values() if job not in pending], pending, experiment)
     if slurm is None:
         errors = launch.locally(pending, workers, [job.folder / "log.txt" for job in pending])
     else:
         errors = on_cluster(pending, workers, root / "slurm", slurm)
     failures = {job.folder: error for job, error in zip(pending, errors, strict=True) if error}
 
-    rows = []
+    rows, ended, names = [], [], []
     for folder, job in jobs.items():
         settings = {field: getattr(job.config, field) for field in axes}
-        result = None if folder in failures else job.result()
-        rows += summary.rows(settings, result, str(folder.relative_to(root)))
-    key = hashlib.sha256(" ".join(folder.name for folder in jobs).encode()).hexdigest()[:8]
+        if file := None if folder in failures else job.file():
+            ended.append(dataclasses.replace(job, found=file))
+        else:
+            failures.setdefault(folder, "its code or data changed during the sweep; run it again")
+        own = file.parents[experiment.name.count(".")] if file else folder
+        rows += summary.rows(
+            settings, ended[-1].result() if file else None, str(own.relative_to(root))
+        )
+        names.append(own.name)
+    key = hashlib.sha256(" ".join(names).encode()).hexdigest()[:8]
     table = root / f"sweep-{key}.csv"
     summary.save(rows, [field for field in axes if field != "seed" and len(axes[field]) > 1], table)
     log.info("Wrote %s.", table)
-    return Sweep(rows, table, failures, tuple(jobs.values()), tuple(axes))
+    return Sweep(rows, table, failures, tuple(ended), tuple(axes))

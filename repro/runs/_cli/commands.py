@@ -27,7 +27,7 @@ from repro.runs._cli.common import (
 from repro.runs._cli.figure import run_with_flags
 from repro.runs._config import Preset
 from repro.runs._experiment import Experiment
-from repro.runs._storage import gallery, places, store
+from repro.runs._storage import gallery, places, store, views
 
 Names = tyro.conf.Positional[tuple[str, ...]]
 
@@ -106,7 +106,7 @@ def _plot(names: Names, out: Path = Path("figures")) -> None:
         out: Folder of the results.
     """
     for experiment, file in _stored(names, out):
-        store.save_views(store.read(file, experiment), file)
+        views.save(store.read(file, experiment), file)
         log.info("Drew %s.", file.with_suffix(".png"))
 
 
@@ -124,9 +124,10 @@ def _show(
         result = store.read(places.shipped(experiment.name), experiment)
         for name, picture in result.pictures(style).items():
             ending = f"slide-{name}" if style == "slides" else name
-            target = store.picture_file(out / f"{experiment.name}.npz", ending)
-            with files.replacing(target) as file:
-                picture.savefig(file, format="png")
+            target = views.picture_file(out / f"{experiment.name}.npz", ending)
+            if target.exists() and not views.is_marked(target):
+                raise files.not_ours(target)
+            views.save_picture(picture, target)
             print(target)
         print(f"\n{markdown_table(result.claims())}\n", flush=True)
 
@@ -260,6 +261,7 @@ def _run_sweep(
     workers: int | None = None,
     slurm: tuple[str, ...] | None = None,
     recompute: bool = False,
+    reuse: bool = False,
 ) -> None:
     """Run a figure over a grid of settings and seeds; exit with 1 if a run fails.
 
@@ -273,6 +275,7 @@ def _run_sweep(
         workers: Runs at once. By default, one for each core, or for each GPU.
         slurm: Submit a job array, with these sbatch options: partition=gpu time=120 exclusive.
         recompute: Compute finished runs anew.
+        reuse: Accept stored runs and parts although your code or data has changed since.
     """
     base, axes = _registry.find(name).presets[preset], {}
     for field, texts in _pairs("--grid", grid).items():
@@ -282,7 +285,15 @@ def _run_sweep(
     prepare_jax(device, check=False)  # the device is the workers'
     options = None if slurm is None else _sbatch_options(slurm)
     done = sweep.sweep(
-        name, axes, seeds, preset, out, workers=workers, slurm=options, recompute=recompute
+        name,
+        axes,
+        seeds,
+        preset,
+        out,
+        workers=workers,
+        slurm=options,
+        recompute=recompute,
+        reuse=reuse,
     )
     for folder, error in done.failures.items():
         log.error("%s failed: %s", folder, error)

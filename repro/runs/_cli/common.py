@@ -17,6 +17,7 @@ from repro.errors import InputError, ReproError
 from repro.runs._claims import decided_table
 from repro.runs._config import Preset
 from repro.runs._experiment import Experiment
+from repro.runs._sources.record import Sources
 from repro.runs._storage import execute
 
 log = logging.getLogger("repro")
@@ -40,6 +41,8 @@ class Options:
     """Replace a stored result that has other settings, and move an unreadable one aside."""
     recompute: bool = False
     """Use no stored part or checkpoint, but compute all anew."""
+    reuse: bool = False
+    """Accept stored parts and checkpoints although your code or data has changed since."""
 
 
 def each_flag_once(words: Sequence[str], adding: Collection[str] = ()) -> list[str]:
@@ -105,7 +108,14 @@ def prepare_run(experiments: Sequence[Experiment], options: Options) -> None:
 
 def run_one(experiment: Experiment, options: Options, changes: Mapping[str, object]) -> None:
     config = experiment.config(options.preset, changes)
+    sources = Sources(experiment, config, options.out, options.reuse)
     result = execute.run_stored(
-        experiment, options.preset, config, options.out, options.force, options.recompute
+        experiment,
+        options.preset,
+        config,
+        options.out,
+        sources,
+        force=options.force,
+        recompute=options.recompute,
     )
     print(f"\n{experiment.name}\n\n{decided_table(result.claims())}\n", flush=True)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from repro.runs._axes import dataset_of, stacked, with_sections
+from repro.runs._axes import dataset_of, with_sections
+from repro.runs._stacking import stacked
 from repro.runs._migration._shapes import Arrays, Settings, coordinates, named
 
 _KINDS, _NETWORKS = ("ntk", "nngp"), ("relu", "spiky")

@@ -10,7 +10,7 @@ from repro.runs import _registry
 from repro.runs._claims import markdown_table
 from repro.runs._config import differences
 from repro.runs._result import Result
-from repro.runs._storage import store
+from repro.runs._storage import store, views
 
 _OPENING = "# Gallery\n\n`python -m repro gallery` writes this page"
 
@@ -57,7 +57,7 @@ def _section(result: Result, out: Path) -> str:
     name, words = result.name, command(result)
     fence = "`" + max(["``", *re.findall("`+", words)], key=len)
     drawn = (
-        store.picture_file(store.path("", name, ".npz"), p) for p in result.experiment.pictures
+        views.picture_file(store.path("", name, ".npz"), p) for p in result.experiment.pictures
     )
     images = "".join(f"![{name}]({f.as_posix()})\n\n" for f in drawn if (out / f).exists())
     data = result.dataset.attrs.get("data")

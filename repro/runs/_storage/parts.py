@@ -1,30 +1,52 @@
-"""A computation over a grid, in pieces that are stored as they finish, each with its own origin."""
+"""The finished pieces of a run, each stored with its own origin.
 
-import itertools
-import logging
+A part's file is named after its label and its config. A user's part also has a digest of its
+function and its sources in the name, so that those of other code or data lie beside it.
+"""
+
+import re
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from types import CodeType
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
-import numpy as np
-
-from repro._core import files, progress, threads
-from repro.errors import DataError, InputError
+from repro.errors import DataError
 from repro.runs import _archive, _axes, _migration, _origins
-from repro.runs._config import Config, plain
+from repro.runs._config import Config
 from repro.runs._experiment import Experiment
+from repro.runs._sources import reads, values
+from repro.runs._sources.record import Sources
 from repro.runs._storage import keys, store
 
 if TYPE_CHECKING:
     import xarray as xr
 
-log = logging.getLogger("repro")
-C = TypeVar("C", bound=Config)
 _REMEDY = "Delete it or give --recompute, and it will be computed anew."
+_ITS_FUNCTION = ":the function of the grid"
+_NAME = re.compile(r"(.*-[0-9a-f]{16})(\.[0-9a-f]{8})?\.npz")
+
+
+class Function(NamedTuple):
+    """A grid's function. An edit may change its `text`, and `reuse` accepts that."""
+
+    role: str = ""  # its name, and the values that are bound to it
+    text: str = ""
+
+
+class Part(NamedTuple):
+    label: str
+    config: Config
+    point: dict[str, Any]
+    function: Function
+    rank: int  # among the functions that this run has given the label
+
+    @property
+    def name(self) -> str:
+        return f"{self.label}.{self.rank + 1}" if self.rank else self.label
 
 
 @dataclass
@@ -44,126 +66,117 @@ class Parts:
     recompute: bool = False
     environments: dict[str, dict[str, Any]] = field(default_factory=dict)
     reused: set[str] = field(default_factory=set)
+    _sources: Sources | None = None  # our figures have none, and put their data into the label
     _grids: Counter[str] = field(default_factory=Counter)
+    _definitions: dict[str, list[CodeType | None]] = field(default_factory=dict)
+    _labelled: dict[str, list[Function]] = field(default_factory=dict)
+    _listings: dict[Path, dict[str, list[Path]]] = field(default_factory=dict)
+    _made: set[Path] = field(default_factory=set)
 
-    def _stored(
-        self, file: Path, config: Config, point: dict[str, Any]
-    ) -> tuple[dict, "xr.Dataset"]:
+    def _function(self, measure: Callable) -> Function:
+        if not (self._sources and self.work):
+            return Function()
+        folder = self.work.parent
+
+        def is_ours(value: object) -> bool:
+            return value is self or (isinstance(value, Path) and value.is_relative_to(folder))
+
+        with reads.unwatched():
+            role, whole = (values.digest(measure, is_ours, with_code=c) for c in (False, True))
+        code, namesakes = values.definition(measure), self._definitions.setdefault(role, [])
+        namesakes += [] if code in namesakes else [code]
+        return Function(
+            f"{role}-{namesakes.index(code)}", f"{whole}-{code and code.co_firstlineno}"
+        )
+
+    def _part(self, label: str, config: Config, point: dict[str, Any], function: Function) -> Part:
+        rivals = self._labelled.setdefault(label, [])
+        rivals += [] if function in rivals else [function]
+        return Part(label, config, point, function, rivals.index(function))
+
+    def _versions(self, stem: Path) -> list[Path]:
+        """The files of this label and config, the newest first."""
+        if stem.parent not in self._listings:
+            listing = defaultdict(list)
+            for file in sorted(stem.parent.glob("*.npz"), key=lambda each: each.stat().st_mtime):
+                if named := _NAME.fullmatch(file.name):
+                    listing[named[1]].append(file)
+            self._listings[stem.parent] = listing
+        return self._listings[stem.parent][stem.name][::-1]
+
+    def _accepted(self, stem: Path, part: Part) -> Path | None:
+        """The stored file that may stand for this part."""
+        if not (sources := self._sources):
+            file = Path(f"{stem}.npz")
+            return file if file.exists() and (file in self._made or not self.recompute) else None
+        found: list[tuple[list[str], Path]] = []
+        versions = [f for f in self._versions(stem) if f in self._made or not self.recompute]
+        for file in versions:
+            header = _archive.header(file, _REMEDY)
+            stored, function = header["environment"].get("sources"), header.get("function")
+            if function[0] == part.function.role if function else not part.rank:
+                is_edited = function and function[1] != part.function.text
+                found.append((sources.changes(stored) or [_ITS_FUNCTION] * bool(is_edited), file))
+        changes, closest = min(
+            found, key=lambda each: len(each[0]), default=([_ITS_FUNCTION], None)
+        )
+        if closest and (sources.reuse or not changes):
+            return closest
+        if found or (versions and not part.rank):
+            sources.tell(changes, "part of a grid")
+        return None
+
+    def _stored(self, file: Path, part: Part) -> tuple[dict, "xr.Dataset"]:
         header, arrays = _archive.read(file, _REMEDY)
-        wanted, stored = config.stored(), store.config_in(header, self.experiment).stored()
+        wanted, stored = part.config.stored(), store.config_in(header, self.experiment).stored()
         if odd := [name for name in wanted | stored if wanted.get(name) != stored.get(name)]:
             said = ", ".join(f"{k} = {stored.get(k)} in place of {wanted.get(k)}" for k in odd)
             raise DataError(f"{file} was computed with {said}. {_REMEDY}")
-        if header.get("point", point) != point:
-            raise DataError(f"{file} holds the part {header['point']}, and not {point}. {_REMEDY}")
+        if header.get("point", part.point) != part.point:
+            raise DataError(
+                f"{file} holds the part {header['point']}, and not {part.point}. {_REMEDY}"
+            )
         if header["format"] < 3 and self.experiment:
-            arrays = _migration.part(self.experiment.name, config, point, arrays)
+            arrays = _migration.part(self.experiment.name, part.config, part.point, arrays)
+        if self._sources:
+            self._sources.take_over(header["environment"].get("sources"))
         return header["environment"], _axes.dataset_of(arrays)
 
-    def _get(
-        self, measure: Callable[..., _axes.Arrays], config: Config, point: dict[str, Any],
-        label: str, keep: bool,
-    ) -> "xr.Dataset":  # fmt: skip
+    def _store(self, stem: Path, part: Part, dataset: "xr.Dataset") -> None:
         import jax
 
+        header = {"config": part.config.stored(), "note": "", "point": part.point}
+        environment, file = self.environments[part.name], Path(f"{stem}.npz")
+        if self._sources:
+            record = self._sources.record()
+            header["function"], environment = part.function, environment | {"sources": record}
+            file = Path(f"{stem}.{values.digest([*part.function, sorted(record.items())])[:8]}.npz")
+        if jax.process_index() == 0:
+            _archive.write(file, header | {"environment": environment}, dataset)
+            self._made.add(file)
+            self._listings.get(stem.parent, defaultdict(list))[stem.name].append(file)
+
+    def _get(self, measure: Callable[..., _axes.Arrays], part: Part, keep: bool) -> "xr.Dataset":
         from repro._core import devices
 
-        folder, file = (keep and self.kept) or self.work, None
+        folder, stem = (keep and self.kept) or self.work, None
         if folder and self.experiment:
-            prefix = quote(label, safe="") + "-"
-            file = Path(f"{keys.folder(folder, self.experiment, config, prefix=prefix)}.npz")
-            is_wanted = not self.recompute or label in self.environments
-            if devices.on_all_processes(is_wanted and file.exists()):
-                if label not in self.environments:
-                    self.reused.add(label)
-                self.environments[label], dataset = self._stored(file, config, point)
-                return dataset
-        described = _origins.describe(self.experiment.source if self.experiment else b"")
+            prefix = quote(part.label, safe="") + "-"
+            stem = keys.folder(folder, self.experiment, part.config, prefix=prefix)
+            with reads.unwatched():
+                file = self._accepted(stem, part)
+                if devices.on_all_processes(file is not None) and file:
+                    if part.name not in self.environments:
+                        self.reused.add(part.name)
+                    self.environments[part.name], dataset = self._stored(file, part)
+                    return dataset
+        with reads.unwatched():
+            described = _origins.describe(self.experiment.source if self.experiment else b"")
         start = time.perf_counter()
-        dataset = _axes.dataset_of(measure(config, **point))
-        self.environments[label] = described | {"seconds": round(time.perf_counter() - start, 1)}
-        if file and jax.process_index() == 0:
-            files.remove_abandoned(file.parent, 0, file.name)
-            header = {"config": config.stored(), "note": "", "point": point}
-            _archive.write(file, header | {"environment": self.environments[label]}, dataset)
+        dataset = _axes.dataset_of(measure(part.config, **part.point))
+        seconds = round(time.perf_counter() - start, 1)
+        self.environments[part.name] = described | {"seconds": seconds}
+        if stem:
+            with reads.unwatched():
+                self._store(stem, part, dataset)
         return dataset
-
-    def warn_of_other_code(self, code: str) -> None:
-        others = [self.environments[label] for label in self.reused]
-        if commits := [
-            each.get("commit") or "unknown" for each in others if each.get("code") != code
-        ]:
-            log.warning(
-                "%d of %d parts were computed by other code than this (commit %s), as the result's "
-                "`origins` show. --recompute computes them anew.",
-                len(commits), len(self.environments), ", ".join(sorted(set(commits))),
-            )  # fmt: skip
-
-
-def _is_one_process() -> bool:
-    """Several processes must all make their calls in the same order, which threads would not."""
-    import jax
-
-    return jax.process_count() == 1
-
-
-def grid(
-    measure: Callable[..., _axes.Arrays],
-    config: C | Callable[..., C],
-    axes: Mapping[str, Sequence[object]],
-    parts: Parts | None = None,
-    *,
-    label: str | None = None,
-    keep: bool = False,
-    threaded: bool = False,
-) -> "xr.Dataset":
-    """Call `measure(config, **point)` at every point of a grid, and join what it returns.
-
-    Args:
-        measure: It returns arrays, in any form that `Result` takes, and depends on nothing but its
-            arguments.
-        config: The settings. A part is shared by all runs in which they are equal, so leave at
-            their defaults those that it does not need. It may be a function of the point.
-        axes: For each name, the numbers or texts that it takes.
-        parts: What `compute` was given. With it, each finished point is stored, and a run that was
-            interrupted goes on where it was.
-        label: The name of a point's file, such as "n{n}". By default it is made from the point.
-        keep: At the `paper` preset, keep the parts after the result is stored, for other runs.
-        threaded: Take one point on each core at once. `measure` must then be safe in threads.
-
-    Returns:
-        A dataset with these axes in front. Where points differ in their own coordinates or arrays,
-        what a point lacks is NaN.
-
-    Example:
-        >>> found = grid(lambda config, n: {"root": n**0.5}, Config(), {"n": [4, 9]})
-        >>> found.root.sel(n=9).item()
-        3.0
-    """
-    parts, values = parts or Parts(), {name: plain(name, each) for name, each in axes.items()}
-    for name, each in values.items():
-        if not (isinstance(each, tuple) and all(map(np.isscalar, each))):
-            raise InputError(
-                f"The axis {name} needs a list of numbers or texts; got {axes[name]!r}."
-            )
-    distinct = {name: list(dict.fromkeys(each)) for name, each in values.items()}  # type: ignore[call-overload]
-    title = getattr(getattr(measure, "func", measure), "__name__", "part").strip("_<>")
-    if label is None:
-        parts._grids[title] += 1  # a second grid of one function may have been given other data
-        again = "" if parts._grids[title] == 1 else f".{parts._grids[title]}"
-        label = "-".join([title + again, *(f"{name}_{{{name}}}" for name in axes)])
-    places, earlier = list(itertools.product(*distinct.values())), list(parts.environments)
-    labels = {place: label.format(**dict(zip(axes, place, strict=True))) for place in places}
-
-    def cell(place: tuple) -> "xr.Dataset":
-        point = dict(zip(axes, place, strict=True))
-        own = config if isinstance(config, Config) else config(**point)
-        return parts._get(measure, own, point, labels[place], keep)
-
-    if not (threaded and len(places) > 1 and _is_one_process()):
-        return _axes.stacked({at: cell(at) for at in progress.track(places, title)}, distinct)
-    cells = dict(zip(places, threads.mapped(cell, places, title), strict=True))
-    # The origins are listed in the order of the grid, and not in that of finishing.
-    ordered = dict.fromkeys([*earlier, *labels.values(), *parts.environments])
-    parts.environments = {name: parts.environments[name] for name in ordered}
-    return _axes.stacked(cells, distinct)

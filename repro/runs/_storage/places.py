@@ -4,10 +4,8 @@ The first result of a figure takes OUT. Any other goes to OUT/SCALE, and if that
 folder in there that is named after its config.
 """
 
-import dataclasses
-import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import repro
@@ -17,7 +15,8 @@ from repro.runs import _archive, _registry
 from repro.runs._config import Config, differences
 from repro.runs._experiment import Experiment
 from repro.runs._result import Result
-from repro.runs._storage import keys, store
+from repro.runs._sources.record import Sources
+from repro.runs._storage import keys, store, views
 
 log = logging.getLogger("repro")
 
@@ -30,52 +29,63 @@ def scale_of(experiment: Experiment, preset: str, config: Config) -> str:
 
 
 def folders(experiment: Experiment, config: Config, out: Path, scale: str) -> Iterator[Path]:
-    own = keys.folder(out / scale, experiment, config)
-    yield from (out, out / scale, own)
-    yield from (Path(f"{own}-{number}") for number in itertools.count(2))
+    yield from (out, out / scale)
+    yield from files.numbered(keys.folder(out / scale, experiment, config))
 
 
-def _is_same_run(stored: Result, new: Result) -> bool:
-    # A local field may lead to other data, of which only the note tells.
-    has_local = not all(field.compare for field in dataclasses.fields(new.config))
-    return (
-        stored.config.stored() == new.config.stored()
-        and stored.environment.get("file") == new.environment.get("file")
-        and (stored.note == new.note or not has_local)
-    )
+def _changes(stored: Result, new: Result, sources: Sources) -> list[str]:
+    """What tells two runs of one config apart."""
+    record = stored.environment.get("sources")
+    if record is None and sources.is_ours:  # up to format 3, these alone told of other data
+        told = [(each.note, each.dataset.attrs.get("data")) for each in (stored, new)]
+        return [":the data"] * (bool(new.config._local()) and told[0] != told[1])
+    if sources.reuse and record is not None and stored.dataset.identical(new.dataset):
+        return []
+    return sources.changes(record)
 
 
-def _is_free(result: Result, folder: Path, force: bool) -> bool:
-    """Whether the result may be written there. What cannot be read is never replaced."""
-    name = result.name
+def _obstacle(result: Result, arrays: Path, sources: Sources, force: bool) -> list[str] | None:
+    """None if the result may be written there; or else how a run of its config there differs."""
+    experiment = result.experiment
     try:
-        stored = store.read(store.path(folder, name, ".npz"), result.experiment)
+        stored = store.read(arrays, experiment)
     except DataError as error:
-        is_absent = isinstance(error, _archive.AbsentError)
-        if is_absent and not any(map(Path.exists, store.all_files(result.experiment, folder))):
-            return True
+        if isinstance(error, _archive.AbsentError) and not views.are_any(experiment, arrays):
+            return None
+        stored = None
+    if stored is None or views.foreign(experiment, arrays):
         if force:
-            log.warning(
-                "Files that are no readable result were moved to %s.",
-                store.set_aside(result.experiment, folder),
-            )
-        return force
-    return force or _is_same_run(stored, result)
+            aside = views.set_aside(experiment, arrays)
+            log.warning("Files that are no readable result were moved to %s.", aside)
+        return None if force else []
+    if force:
+        return None
+    is_same = stored.config.stored() == result.config.stored()
+    return (_changes(stored, result, sources) or None) if is_same else []
+
+
+def file(result: Result, choices: Iterable[Path], sources: Sources, force: bool) -> Path:
+    """Save the arrays in the first folder that they may take. The caller holds the figure's lock."""
+    changes: list[str] = []
+    for folder in choices:
+        target = store.path(folder, result.name, ".npz")
+        if (found := _obstacle(result, target, sources, force)) is None:
+            break
+        changes = found or changes
+    if not (target.exists() or sources.reuse):
+        sources.tell(changes, "result")
+    files.remove_abandoned(target.parent, 0, f"{target.stem}.")
+    _archive.write(target, result.header(), result.dataset)
+    return target
 
 
 def _pointer(out: Path, name: str) -> Path:
     return out / ".work" / f"{name}.latest"
 
 
-def file(result: Result, out: Path, force: bool) -> Path:
-    """Save the arrays in their place, which is returned. The caller holds the figure's lock."""
-    name, scale = result.name, result.environment["scale"]
-    choices = folders(result.experiment, result.config, out, scale)
-    folder = next(each for each in choices if _is_free(result, each, force))
-    target = store.path(folder, name, ".npz")
-    files.remove_abandoned(target.parent, 0, f"{target.stem}.")
-    result.save(target)
-    for root in out, out / scale:
+def note_latest(result: Result, target: Path, out: Path) -> None:
+    name, folder = result.name, target.parents[result.name.count(".")]
+    for root in out, out / result.environment["scale"]:
         if root == folder:
             _pointer(root, name).unlink(missing_ok=True)
         elif folder.is_relative_to(root):
@@ -84,9 +94,10 @@ def file(result: Result, out: Path, force: bool) -> Path:
     if folder != out:
         log.warning(
             "%s holds other files of %s, so this run goes to %s. --force writes in their place.",
-            out, name, folder,
-        )  # fmt: skip
-    return target
+            out,
+            name,
+            folder,
+        )
 
 
 def latest(name: str, out: Path) -> Path:

@@ -1,0 +1,1 @@
+"""What determines a run beside its config: the user's code, the data, and the precision."""
