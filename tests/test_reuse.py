@@ -242,7 +242,8 @@ def one(config, i): return {{"v": 1}}
 def two(config, i): return {{"v": 2}}
 def any_(config, i, k): return {{"v": k}}
 def compute(config, parts=None):
-    grids = [runs.grid(f, config, {{"i": [0]}}, parts, label="{{i}}", keep=True) for f in {functions}]
+    functions = {functions}
+    grids = [runs.grid(f, config, {{"i": [0]}}, parts, label="{{i}}", keep=True) for f in functions]
     return {{"v": [each.v.item() for each in grids], "reused": len(parts.reused)}}
 """,
     )

@@ -259,3 +259,59 @@ def test_the_mean_field_networks_own_kernel_is_that_of_its_gradients(rng):
         assert_allclose(
             network.empirical_ntk(start, x, x), networks.empirical_ntk(network, start, x), rtol=1e-4
         )
+
+
+def test_a_narrow_kernel_is_tempered_however_few_degrees_are_given():
+    few, many = (
+        theory.learning_curve(
+            theory.eigenvalues(kernels.Laplace(0.05), 3, degrees), [0], 1.0, [2_500, 1e6]
+        )
+        for degrees in (30, 1_000)
+    )
+    assert_allclose(few.variance, many.variance, rtol=0.02)
+    assert_allclose(few.variance[1], 0.5, rtol=0.02)  # a − 1, for eigenvalues j⁻ᵃ with a = 3/2
+
+
+def test_a_curve_that_needs_eigenvalues_beyond_the_floats_is_refused():
+    spectrum = theory.eigenvalues(kernels.Gaussian(1.0), 2)
+    assert theory.learning_curve(spectrum, [0], 1.0, [100]).variance > 3
+    with pytest.raises(InputError, match="n = 2,500 depends on eigenvalues beyond"):
+        theory.learning_curve(spectrum, [0], 1.0, [100, 2_500])
+
+
+@pytest.mark.parametrize("width", [1e-6, 1e-4, 1e-3, 1e-2, 1])
+def test_laplaces_eigenvalues_on_an_interval_at_any_width(width):
+    from scipy.optimize import brentq
+
+    # The frequencies of the Ornstein–Uhlenbeck process solve ω + 2·arctan(γω) = jπ.
+    turns = np.pi * np.arange(1, 31)
+    roots = [brentq(lambda w, t=t: w + 2 * np.arctan(width * w) - t, 0, t) for t in turns]
+    found = theory.eigenvalues(kernels.Laplace(width), interval=(0, 1)).values
+    assert_allclose(found, 2 * width / (1 + (width * np.array(roots)) ** 2), rtol=2e-3)
+
+
+def test_a_very_narrow_kernel_on_the_circle():
+    values = theory.eigenvalues(kernels.Laplace(1e-6), 2).values
+    assert_allclose(values, 1e-6 / np.pi, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [np.square, np.exp, np.sin])
+@pytest.mark.parametrize("is_grid", [True, False])
+def test_the_network_of_least_norm_on_curved_data_solves_the_linear_programme(shape, is_grid, rng):
+    from scipy.optimize import linprog
+
+    x = np.linspace(-2, 2, 12) if is_grid else np.sort(rng.uniform(-2, 2, 12))
+    new, kinks = np.linspace(x[0], x[-1], 300), np.union1d(x, np.linspace(-2, 2, 4_000))
+
+    def features(z):
+        ramps = np.maximum(z[:, None] - kinks, 0)
+        return np.c_[ramps, -ramps, z, -z, z**0, -(z**0)]
+
+    costs = np.r_[np.tile(np.hypot(1, kinks), 2), 0, 0, 0, 0]
+    best = features(new) @ linprog(costs, A_eq=features(x), b_eq=shape(x)).x
+    assert_allclose(np.interp(new, *theory.least_norm_relu(x, shape(x))), best, atol=2e-3)
+
+
+def test_a_million_ridges_are_refused():
+    with pytest.raises(MemoryError, match="at most"):
+        theory.bias_variance(kernels.ReluNTK(), [0.0, 1], np.sin, 1, [0.5], ridge=np.ones(10**6))

@@ -77,7 +77,7 @@ class _Search:
         self.tree = KDTree((X - X[0]) @ axes[:, : X.shape[1]])
 
     def around(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The pairs of these rows and their copies, of up to `count`; and the rows that may have more."""
+        """Pairs of copies in families of up to `count`, and the rows that may have larger ones."""
         horizon = (_FAR_CLOSER + 1) * self.same_x
         seen, near = self.tree.query(self.tree.data[rows], count + 1, distance_upper_bound=horizon)
         has_any = seen[:, 1] <= self.same_x
@@ -102,8 +102,8 @@ class _Search:
 def _families(sample: Sample) -> np.ndarray:
     """A number for each row, which it shares with its copies.
 
-    A family is a ball with an empty shell around it. Two such balls are nested or apart, so families
-    cannot chain.
+    A family is a ball with an empty shell around it. Two such balls are nested or apart, so
+    families cannot chain.
     """
     n = len(sample.X)
     if n < 3:
@@ -134,8 +134,8 @@ def _in_order(numbers: np.ndarray) -> np.ndarray:
 def units(sample: Sample) -> Sample:
     """All rows of a merged sample, with `groups` that are to be held out whole.
 
-    They are the user's groups if there are any. Otherwise a row shares its group with its copies, and
-    one that chance has repeated is there once for each time.
+    They are the user's groups if there are any. Otherwise a row shares its group with its copies,
+    and one that chance has repeated is there once for each time.
     """
     if sample.groups is not None:
         return sample._replace(groups=_in_order(sample.groups))
@@ -156,7 +156,7 @@ def originals(rows: Sample) -> Sample:
     kept, number = np.unique(
         np.where(is_mixed, np.arange(len(y)), firsts[rows.groups]), return_inverse=True
     )
-    return rows.at(kept)._replace(weights=np.bincount(number, rows.weights))
+    return rows.at(kept)._replace(weights=np.bincount(number, rows.weights).astype(float))
 
 
 def spikes(sample: Sample) -> np.ndarray:

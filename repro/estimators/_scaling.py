@@ -78,7 +78,7 @@ class _Scaling(NamedTuple):
 
     def __call__(self, X: Floats) -> Floats:
         linear = (X - self.centre) / self.unit
-        if np.isinf([self.low, self.high]).all():
+        if np.isinf(self.low).all() and np.isinf(self.high).all():
             return linear
         inside = linear.clip(self.low, self.high)
         # Strictly increasing and with the slope 1 at a fence, yet 10¹⁵ ends up within 4 of it.

@@ -44,7 +44,7 @@ class Path(NamedTuple):
 
 
 def _spaced(low: float, high: float, per_decade: int) -> Floats:
-    return np.geomspace(low, high, 1 + int(per_decade * np.log10(high / low)))
+    return low * 10 ** (np.arange(1 + int(per_decade * np.log10(high / low))) / per_decade)
 
 
 def _gcv_errors(spectrum: Decomposition, n: int, family: Family, strengths: Floats) -> Floats:

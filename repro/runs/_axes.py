@@ -26,7 +26,7 @@ def _unmasked(name: str, given: np.ma.MaskedArray) -> np.ndarray:
     if given.dtype.kind in "biufc":
         floats = given.astype(np.result_type(given.dtype, np.float16))
         if np.ma.allequal(floats.astype(given.dtype), given) or given.dtype.kind in "fc":
-            return floats.filled(np.nan)
+            return np.ma.filled(floats, np.nan)
     raise InputError(
         f"{name} is masked, and floats cannot hold its values. Store its data and its mask as two "
         "arrays."

@@ -67,9 +67,9 @@ class Experiment:
         """The experiment, loaded anew if its files are no longer what this module was made from."""
         if not (code := self.code):
             return self
-        if not (always or code.is_private) and code.is_current():
-            if code.was_imported_after_edits(self.module.Config._defined_at):
-                return self
+        may_stay = not (always or code.is_private) and code.is_current()
+        if may_stay and code.was_imported_after_edits(self.module.Config._defined_at):
+            return self
         return Experiment(self.name, _code.module_at(code.file, code.package))
 
     @property

@@ -80,7 +80,7 @@ def _of_flow(
 def _settled(
     spectrum: Spectrum, predicted: Callable[[_tail.Modes], Floats], sizes: Floats
 ) -> Floats:
-    """The prediction from so many degrees that it no longer depends on what is assumed of the rest."""
+    """The prediction from so many degrees that what is assumed of the rest no longer matters."""
     while True:
         degrees = _tail.known_degrees(spectrum)
         found = predicted(modes := _tail.continued(spectrum, degrees))
@@ -96,9 +96,9 @@ def _settled(
             return found
         if spectrum._longer is None:
             raise InputError(
-                f"The prediction for n = {sizes[~is_settled].min():,.0f} depends on eigenvalues beyond "
-                f"the {degrees:,} degrees that could be found. Ask for fewer points, or use a ridge, "
-                "an earlier stop or a wider kernel. `bias_variance` needs no spectrum."
+                f"The prediction for n = {sizes[~is_settled].min():,.0f} depends on eigenvalues "
+                f"beyond the {degrees:,} degrees that could be found. Ask for fewer points, or use "
+                "a ridge, an earlier stop or a wider kernel. `bias_variance` needs no spectrum."
             )
         spectrum = spectrum._longer
 

@@ -70,8 +70,8 @@ def _extrapolated(
     )
     while (n := 2 * n) <= most:
         fine = _by_midpoints(kernel, ends, count, n, is_exact_on_constants)
-        values, trace = ((4 * new - old) / 3 for new, old in zip(fine[:2], coarse[:2], strict=True))
-        yield fine._replace(values=values * (values > _ROUNDING * trace), trace=float(trace))  # type: ignore[arg-type]
+        values, trace = (4 * fine.values - coarse.values) / 3, (4 * fine.trace - coarse.trace) / 3
+        yield fine._replace(values=values * (values > _ROUNDING * trace), trace=float(trace))
         coarse = fine
 
 
@@ -86,7 +86,7 @@ def eigenpairs(kernel: Kernel, ends: Floats, count: int) -> Eigenpairs:
                 if (now := next(rule, None)) is None:
                     raise InputError(
                         f"The first {count:,} eigenvalues of {kernel} have not settled on "
-                        f"{len(before.nodes):,} nodes. Ask for fewer degrees, or a shorter interval."
+                        f"{len(before.nodes):,} nodes. Take fewer, or a shorter interval."
                     )
                 if np.allclose(before.values, now.values, _SETTLED, 10 * _ROUNDING * now.trace):
                     return now

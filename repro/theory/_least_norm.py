@@ -100,4 +100,7 @@ def least_norm_relu(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
     )
     offsets = widths[gaps] * arriving / (leaving + arriving)
     heights = y[gaps] + (chords[gaps] - leaving) * offsets
-    return np.insert(x, gaps + 1, x[gaps] + offsets), np.insert(y, gaps + 1, heights)
+    # The barrier leaves a trace of a kink where the optimum has none.
+    is_real = abs(leaving * offsets) > 1e-10 * (widths * abs(after[1:] - before[:-1]))[gaps]
+    places, kinks = gaps[is_real] + 1, (x[gaps] + offsets)[is_real]
+    return np.insert(x, places, kinks), np.insert(y, places, heights[is_real])

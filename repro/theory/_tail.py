@@ -13,7 +13,7 @@ _STEPS = 1_000
 
 
 class Modes(NamedTuple):
-    """Eigenvalues, each one's share of the trace, and the rest, whose values are too small to learn."""
+    """Eigenvalues, each one's share of the trace, and the rest, which acts as a ridge."""
 
     values: Floats
     energies: Floats

@@ -45,8 +45,8 @@ def is_elementwise(activation: Callable) -> bool:
 def require_elementwise(activation: Callable) -> None:
     if not is_elementwise(activation):
         raise InputError(
-            "The activation does not act on each neuron alone, so this formula for the kernel does not hold. Use "
-            "networks.empirical_ntk(network, variables, x)."
+            "The activation does not act on each neuron alone, so this formula for the kernel does "
+            "not hold. Use networks.empirical_ntk(network, variables, x)."
         )
 
 

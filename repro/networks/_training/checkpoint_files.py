@@ -1,7 +1,7 @@
 """Which file in a folder a run resumes from, and which it writes.
 
-A file is named after its seed and its origin, which it also holds. Those of format 1 hold no origin,
-and are named after a digest of the seed and the data.
+A file is named after its seed and its origin, which it also holds. Those of format 1 hold no
+origin, and are named after a digest of the seed and the data.
 """
 
 import hashlib
@@ -27,7 +27,7 @@ from repro.networks._training.origin import Origin
 log = logging.getLogger("repro")
 FORMAT = 2
 _REUSED = "-reused"  # ends the name of a run that went on from one with another origin
-_REMEDY = "If that is harmless, reuse=True resumes it."
+_REMEDY = " If that is harmless, reuse=True resumes it."
 
 
 def read(file: Path, names: Collection[str] | None = None) -> dict[str, np.ndarray]:
@@ -80,32 +80,42 @@ class Files(NamedTuple):
     written: Path
 
 
-def find(folder: Path, setup: Setup, seed: int, run: Run, origin: Origin, reuse: bool) -> Files:
-    own, found = folder / f"seed{seed}-{origin.name}.npz", []
-    accepting = Files(None, own.with_stem(own.stem + _REUSED))
+class _Stored(NamedTuple):
+    file: Path
+    origin: Origin
+    changes: list[str]
+
+    @property
+    def is_reused(self) -> bool:
+        return self.file.stem.endswith(_REUSED)
+
+
+def _closest(folder: Path, seed: int, origin: Origin) -> _Stored | None:
+    found = []
     for file in folder.glob(f"seed{seed}-*.npz"):
         stored = Origin.restored(json.loads(read(file, ["origin"])["origin"].item()))
-        rank = len(changes := origin.changes(stored)), file.stem.endswith(_REUSED)
-        found.append((*rank, -file.stat().st_mtime, changes, stored, file))
-    *_, changes, stored, closest = min(found, key=lambda each: each[:3], default=[None] * 3)
+        found.append(_Stored(file, stored, origin.changes(stored)))
+    found.sort(key=lambda each: (len(each.changes), each.is_reused, -each.file.stat().st_mtime))
+    return found[0] if found else None
+
+
+def find(folder: Path, setup: Setup, seed: int, run: Run, origin: Origin, reuse: bool) -> Files:
+    own, closest = folder / f"seed{seed}-{origin.name}.npz", _closest(folder, seed, origin)
     accepts_old = reuse or released_work.is_accepted()
-    if closest and not changes and (accepts_old or not closest.stem.endswith(_REUSED)):
-        if stored.versions != origin.versions:
-            log.warning(
-                "Resuming %s, which other versions of JAX or of this package wrote.", closest
-            )
-        return Files(closest, closest)
+    if closest and not closest.changes and (accepts_old or not closest.is_reused):
+        if closest.origin.versions != origin.versions:
+            log.warning("Resuming %s, which other versions of the libraries wrote.", closest.file)
+        return Files(closest.file, closest.file)
     old = _of_format_1(folder, setup, seed, run, origin)
-    if old and accepts_old:
-        return accepting._replace(resumed=old)
-    if closest and reuse and stored.shapes == origin.shapes:
-        return accepting._replace(resumed=closest)
+    fitting = closest.file if closest and closest.origin.shapes == origin.shapes else None
+    if accepted := (accepts_old and old) or (reuse and fitting):
+        return Files(accepted, own.with_stem(own.stem + _REUSED))
     if old:
-        log.warning(
-            "Training anew beside %s, whose release did not record its origin. %s", old, _REMEDY
-        )
+        cause = "its release did not record the network and the optimiser"
+        log.warning("Training anew beside %s, since %s.%s", old, cause, _REMEDY)
     elif closest:
-        cause = f"{' and '.join(changes)} changed" if changes else "reuse=True made that"
-        remedy = f" {_REMEDY}" * (stored.shapes == origin.shapes)
-        log.warning("Training anew beside %s, since %s.%s", closest, cause, remedy)
+        cause = f"{' and '.join(closest.changes)} changed" if closest.changes else "it was reused"
+        log.warning(
+            "Training anew beside %s, since %s.%s", closest.file, cause, _REMEDY * bool(fitting)
+        )
     return Files(None, own)

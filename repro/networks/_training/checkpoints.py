@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -96,11 +97,17 @@ class InFolder:
         if jax.process_index():
             return
         count = int(run.slot)
+        arrays: dict[str, Any] = {
+            "format": checkpoint_files.FORMAT,
+            "origin": json.dumps(self._origin),
+            "gradients": gradients,
+            "left": run.left,
+            "next": plan.times[min(count, len(plan.times) - 1)],
+            "times": plan.times[:count],
+            "path_times": _row_times(plan, count),
+            **{name: np.asarray(run.records[name])[:count] for name in _CURVES},
+            **_named("state", run.state),
+            **_named("path", run.records["path"]),
+        }
         with files.replacing(self._file) as file:
-            np.savez(
-                file, format=checkpoint_files.FORMAT, origin=json.dumps(self._origin), gradients=gradients, left=run.left,
-                next=plan.times[min(count, len(plan.times) - 1)], times=plan.times[:count],
-                path_times=_row_times(plan, count),
-                **{name: np.asarray(run.records[name])[:count] for name in _CURVES},  # type: ignore[arg-type]
-                **_named("state", run.state), **_named("path", run.records["path"]),  # type: ignore[arg-type]
-            )  # fmt: skip
+            np.savez(file, **arrays)

@@ -62,7 +62,7 @@ def _of_one_version(
             chosen.setdefault(keys[folder], folder)
     if left_out := len(set(keys.values())) - len(chosen):
         logging.getLogger("repro").warning(
-            "%d runs had other code or data than the rest, and are left out. reuse=True takes them.",
+            "%d runs had other code or data, and are left out. reuse=True takes them.",
             left_out,
         )
     return [found[folder] for folder in sorted(chosen.values())]

@@ -47,7 +47,7 @@ class Job:
 
     @property
     def folder(self) -> Path:
-        """That of its log and its unfinished work. Results of other sources go in folders beside."""
+        """That of its log and its unfinished work. Results of other sources lie beside it."""
         # Unlike a stored config, the key covers local fields: other data is another run.
         return keys.folder(self.root / "runs", self.experiment, self.config, with_local=True)
 
@@ -60,7 +60,7 @@ class Job:
         return {name: value for name, value in vars(self).items() if name != "sources"}
 
     def versions(self) -> list[tuple[list[str], Path]]:
-        """The finished results of exactly this config, each after its changes. The best is first."""
+        """The finished results of this config, each after its changes. The best is first."""
         found = []
         for folder in self.folder, *self.folder.parent.glob(f"{self.folder.name}-*"):
             file = store.path(folder, self.experiment.name, ".npz")

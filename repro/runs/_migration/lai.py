@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from repro.runs._axes import dataset_of, with_sections
-from repro.runs._stacking import stacked
 from repro.runs._migration._shapes import Arrays, Settings, coordinates, named
+from repro.runs._stacking import stacked
 
 _LOSSES = "squared", "cross_entropy"
 

@@ -11,7 +11,7 @@ from repro.runs._experiment import Experiment
 from repro.runs._sources import contents, reads, values
 
 log = logging.getLogger("repro")
-# A digest for each KIND:NAME. A file's name is relative to the experiment, or to the working folder.
+# A digest for each KIND:NAME. A file is named from the experiment's folder, or the working one.
 Record: TypeAlias = Mapping[str, str]
 _BESIDE, _HERE, _SETTING, _OTHER = "file:", "here:", "setting:", "other:"
 REUSED = {_OTHER + "the work that --reuse accepted": "yes"}

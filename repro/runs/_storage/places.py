@@ -65,7 +65,7 @@ def _obstacle(result: Result, arrays: Path, sources: Sources, force: bool) -> li
 
 
 def file(result: Result, choices: Iterable[Path], sources: Sources, force: bool) -> Path:
-    """Save the arrays in the first folder that they may take. The caller holds the figure's lock."""
+    """Save the arrays in the first folder that they may take. The caller holds the lock."""
     changes: list[str] = []
     for folder in choices:
         target = store.path(folder, result.name, ".npz")

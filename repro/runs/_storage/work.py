@@ -26,7 +26,7 @@ def _beside(folder: Path, ending: str) -> Path:
 def _record(folder: Path) -> Record | None:
     if not (file := _beside(folder, "sources")).exists():
         return None
-    entries = {}
+    entries: dict[str, str | None] = {}
     for line in file.read_text("utf-8").splitlines():
         with suppress(ValueError):  # a run was killed while it wrote this one
             entries |= json.loads(line)
