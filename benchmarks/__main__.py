@@ -40,9 +40,22 @@ Group = Literal[
 _GROUPS = solvers.ROWS | training.ROWS | tangent.ROWS | scale.ROWS | waiting.ROWS
 _ONLY_IF_NAMED = "huge", "uci", "kin40k"  # ten minutes each; two need data, and uci 18 GB
 _COLUMNS = (
-    "task", "size", "ours, s", "compiling, s", "peak GB", "growth", "limit, s", "share",
-    "peer", "its s", "its compiling, s", "its GB", "difference", "ratio", "target",
-)  # fmt: skip
+    "task",
+    "size",
+    "ours, s",
+    "compiling, s",
+    "peak GB",
+    "growth",
+    "limit, s",
+    "share",
+    "peer",
+    "its s",
+    "its compiling, s",
+    "its GB",
+    "difference",
+    "ratio",
+    "target",
+)
 _measure = cache(measure)
 
 
@@ -50,21 +63,30 @@ def _cells(row: Row, limits: hardware.Limits, peers: bool) -> list[str]:
     ours, limit = _measure(row.ours, row.size), limits.seconds(row)
     growth = ours.seconds / _measure(row.ours, row.size // 10).seconds
     cells = [
-        row.name, f"{row.size:,}", f"{ours.seconds:.3g}", f"{ours.compilation:.1f}",
-        f"{ours.peak_bytes / 1e9:.2f}", f"{growth:.1f}×", f"{limit:.2g}",
+        row.name,
+        f"{row.size:,}",
+        f"{ours.seconds:.3g}",
+        f"{ours.compilation:.1f}",
+        f"{ours.peak_bytes / 1e9:.2f}",
+        f"{growth:.1f}×",
+        f"{limit:.2g}",
         f"{limit / ours.seconds:.0%}",
-    ]  # fmt: skip
+    ]
     if not (peers and row.peer):
         return cells + [""] * (len(_COLUMNS) - len(cells))
     peer = _measure(row.peer, row.size)
     seconds = row.peer_repeats * peer.seconds
     ratio = seconds / ours.seconds
     return [
-        *cells, row.peer_name, f"{seconds:.4g}", f"{peer.compilation:.1f}",
-        f"{peer.peak_bytes / 1e9:.2f}", f"{np.abs(ours.values - peer.values).max():.0e}",
+        *cells,
+        row.peer_name,
+        f"{seconds:.4g}",
+        f"{peer.compilation:.1f}",
+        f"{peer.peak_bytes / 1e9:.2f}",
+        f"{np.abs(ours.values - peer.values).max():.0e}",
         f"**{float(f'{ratio:.3g}'):,g}×**",
         f"{row.target:.3g}×, {'met' if ratio >= row.target else 'missed'}",
-    ]  # fmt: skip
+    ]
 
 
 def main(

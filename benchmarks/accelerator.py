@@ -38,10 +38,16 @@ _CHECKS: dict[str, tuple[Contestant, int, float]] = {
     "AlexNet, one epoch": (training.alexnet, 1_024, 1e-3),
 }
 _ROWS: list[Row] = [
-    *solvers.ROWS["gram"], *solvers.ROWS["flow"], *scale.ROWS["cg"], *scale.ROWS["huge"],
-    *training.ON_AN_ACCELERATOR, *training.ROWS["alexnet"], *tangent.ROWS["tangent"],
-    *waiting.ROWS["default"], *waiting.ROWS["gradient"],
-]  # fmt: skip
+    *solvers.ROWS["gram"],
+    *solvers.ROWS["flow"],
+    *scale.ROWS["cg"],
+    *scale.ROWS["huge"],
+    *training.ON_AN_ACCELERATOR,
+    *training.ROWS["alexnet"],
+    *tangent.ROWS["tangent"],
+    *waiting.ROWS["default"],
+    *waiting.ROWS["gradient"],
+]
 
 
 def _entry(contestant: Contestant, size: int, device: Device) -> Entry:
@@ -93,10 +99,14 @@ def _agrees_with_the_host(device: Device, at_once: int) -> bool:
             difference = np.abs(there.values - here.values).max() / np.abs(here.values).max()
             agreed += difference <= tolerance
             _print_row(
-                name, f"{size:,}", f"{there.seconds:.3g}", f"{here.seconds:.3g}",
-                _ratio(here.seconds / there.seconds), f"{difference:.0e}",
+                name,
+                f"{size:,}",
+                f"{there.seconds:.3g}",
+                f"{here.seconds:.3g}",
+                _ratio(here.seconds / there.seconds),
+                f"{difference:.0e}",
                 "agrees" if difference <= tolerance else "DIFFERS",
-            )  # fmt: skip
+            )
     return agreed == len(_CHECKS)
 
 
@@ -111,9 +121,11 @@ def _runs_beside_the_peers(device: Device, at_once: int) -> bool:
         if ours and peer:
             seconds, difference = row.peer_repeats * peer.seconds, ours.values - peer.values
             beside = [
-                row.peer_name, f"{seconds:.3g}", f"{np.abs(difference).max():.0e}",
+                row.peer_name,
+                f"{seconds:.3g}",
+                f"{np.abs(difference).max():.0e}",
                 _ratio(seconds / ours.seconds),
-            ]  # fmt: skip
+            ]
         if ours:
             own = f"{row.size:,}", f"{ours.seconds:.3g}", f"{ours.compilation:.1f}"
             _print_row(row.name, *own, *beside)

@@ -79,10 +79,12 @@ def main(
     models = [model for model in MODELS if peers or model.startswith("ours")]
     print(f"| data | {' | '.join(models)} |\n{'| --- ' * (len(models) + 1)}|")
     for name in names:
-        found = np.array([
-            [_error_and_seconds(model, folder, name, index) for model in models]
-            for index in tqdm(range(splits), name, leave=False, disable=None)
-        ])  # fmt: skip
+        found = np.array(
+            [
+                [_error_and_seconds(model, folder, name, index) for model in models]
+                for index in tqdm(range(splits), name, leave=False, disable=None)
+            ]
+        )
         (errors, seconds), spread = found.mean(0).T, found[..., 0].std(0, ddof=1) / splits**0.5
         cells = (
             f"{e:.3f} ± {s:.3f} in {t:.1f} s"

@@ -29,9 +29,12 @@ def figure_3_run(
 def main(width: int = 10_000) -> None:
     """Train by both until the labels fit; exit with 1 if they differ by more than is stated."""
     ours, our_test = figure_3_run(
-        networks.RKC(_octants.TOLERANCE), width, t=1e7, until_label_error=0,
+        networks.RKC(_octants.TOLERANCE),
+        width,
+        t=1e7,
+        until_label_error=0,
         records_per_decade=_octants.RECORDS_PER_DECADE,
-    )  # fmt: skip
+    )
     euler, euler_test = figure_3_run(EULER, width, t=1e7, until_label_error=0)
     # Euler has two records for each of ours, and its stopping times are read off all of them.
     # Before t = 10 Euler's few long steps are far from the flow, and it is the one in error.

@@ -33,10 +33,16 @@ def _plain_outputs(model: object, X: np.ndarray, y: np.ndarray, test: np.ndarray
     sample = estimators._sample.Sample(model._standard_x(X), y, np.ones(len(X)), np.arange(len(X)))
     trainer = model._trainer(sample)
     return networks.train_sgd(
-        trainer.spiked, sample.X, y, trainer.epochs, optax.sgd(trainer.rate, 0.9),
-        seed=trainer.seed, batch_size=trainer.batch_size, probe=model._standard_x(test),
+        trainer.spiked,
+        sample.X,
+        y,
+        trainer.epochs,
+        optax.sgd(trainer.rate, 0.9),
+        seed=trainer.seed,
+        batch_size=trainer.batch_size,
+        probe=model._standard_x(test),
         variables=trainer.spiked.placed(trainer.start, sample.X, 0.0, sample.groups),
-    ).probe  # fmt: skip
+    ).probe
 
 
 def _classified(X: np.ndarray, y: np.ndarray, seed: int) -> list[float]:
@@ -72,9 +78,16 @@ def _ranked(noise: float | np.ndarray, seed: int) -> list[float]:
         noisy, cross_val_predict(linear, X, noisy, method="predict_proba")
     )
     logits = networks.train_sgd(
-        networks.StandardMLP(10), X, noisy, range(41), optax.sgd(0.03, 0.9), seed=seed,
-        batch_size=100, loss="cross_entropy", probe=X,
-    ).probe[1:]  # fmt: skip
+        networks.StandardMLP(10),
+        X,
+        noisy,
+        range(41),
+        optax.sgd(0.03, 0.9),
+        seed=seed,
+        batch_size=100,
+        loss="cross_entropy",
+        probe=X,
+    ).probe[1:]
     is_label = noisy[:, None] == np.arange(10)
     margins = (logits * is_label).sum(2) - np.where(is_label, -np.inf, logits).max(2)
     return [roc_auc_score(noisy != y, scores) for scores in (ours, -quality, -margins.mean(0))]

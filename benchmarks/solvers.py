@@ -94,21 +94,59 @@ def _their_laplace(n: int) -> Work:
 # CG makes that half about 9 times, for 24 vectors, and its preconditioner has 2,000 columns.
 ROWS = {
     "gram": [
-        Row(f"NTK matrix {name}, d = {d}", 4_000, partial(_gram, False, d, sets),
-            sets * 4e3**2 * (35 + d), 8 * 4e3**2, "neural-tangents", partial(_gram, True, d, sets))
-        for d in (3, 256) for sets, name in ((1, "K(X, X)"), (2, "K(X, X')"))
+        Row(
+            f"NTK matrix {name}, d = {d}",
+            4_000,
+            partial(_gram, False, d, sets),
+            sets * 4e3**2 * (35 + d),
+            8 * 4e3**2,
+            "neural-tangents",
+            partial(_gram, True, d, sets),
+        )
+        for d in (3, 256)
+        for sets, name in ((1, "K(X, X)"), (2, "K(X, X')"))
     ],
     "flow": [
-        Row("NTK flow, d = 1", 4_000, partial(flow, 1), 4e3 * 12 * 400, 0,
-            "neural-tangents", partial(_their_flow, 1), target=300),
-        Row("NTK flow, d = 3", 4_000, partial(flow, 3), 4e3**2 * (38 + 10 * 32), 44 * 4e3**2,
-            "neural-tangents", partial(_their_flow, 3), target=15),
+        Row(
+            "NTK flow, d = 1",
+            4_000,
+            partial(flow, 1),
+            4e3 * 12 * 400,
+            0,
+            "neural-tangents",
+            partial(_their_flow, 1),
+            target=300,
+        ),
+        Row(
+            "NTK flow, d = 3",
+            4_000,
+            partial(flow, 3),
+            4e3**2 * (38 + 10 * 32),
+            44 * 4e3**2,
+            "neural-tangents",
+            partial(_their_flow, 3),
+            target=15,
+        ),
     ],
     "ridge": [
-        Row("Gaussian ridge, d = 8", 4_000, partial(_ridge, _ALPHAS[12:13]), 4e3**3 / 3, 0,
-            "scikit-learn", partial(_their_ridge, _ALPHAS[12:13])),
-        Row("the same, 30 alphas", 4_000, partial(_ridge, _ALPHAS), 4 * 4e3**3 / 3, 0,
-            "scikit-learn", partial(_their_ridge, _ALPHAS)),
+        Row(
+            "Gaussian ridge, d = 8",
+            4_000,
+            partial(_ridge, _ALPHAS[12:13]),
+            4e3**3 / 3,
+            0,
+            "scikit-learn",
+            partial(_their_ridge, _ALPHAS[12:13]),
+        ),
+        Row(
+            "the same, 30 alphas",
+            4_000,
+            partial(_ridge, _ALPHAS),
+            4 * 4e3**3 / 3,
+            0,
+            "scikit-learn",
+            partial(_their_ridge, _ALPHAS),
+        ),
     ],
     "line": [
         Row("Laplace ridge, d = 1", 10**6, _laplace, 25e6, 80e6, "tinygp", _their_laplace),
@@ -117,4 +155,4 @@ ROWS = {
     "large": [
         Row("NTK flow, d = 3", 50_000, partial(flow, 3), 5e4**2 * 9 * 86 + 15e4 * 2e3**2),
     ],
-}  # fmt: skip
+}

@@ -121,33 +121,93 @@ _SHORT_SGD = partial(_their_sgd, epochs=250)
 _SGD_FLOPS = 2_500 * 15 * 20_000 * (15 + 45)
 # A tenth of the epochs, since PyTorch takes as long over a step there as on a CPU.
 ON_AN_ACCELERATOR = [
-    Row(f"SGD for 250 epochs, {name}", 20_000, partial(sgd, draws, epochs=250), 0, 0, "PyTorch",
-        _SHORT_SGD, peer_repeats=draws)
+    Row(
+        f"SGD for 250 epochs, {name}",
+        20_000,
+        partial(sgd, draws, epochs=250),
+        0,
+        0,
+        "PyTorch",
+        _SHORT_SGD,
+        peer_repeats=draws,
+    )
     for draws, name in ((1, "both networks"), (_DRAWS, f"{_DRAWS} draws of both"))
-]  # fmt: skip
+]
 # A full gradient takes 4·d + 6·outputs = 60 operations a point and neuron; RKC needs about 5,000.
 ROWS = {
     "sgd": [
-        Row("SGD, both networks", 20_000, partial(sgd, 1), _SGD_FLOPS, 0,
-            "PyTorch", _their_sgd, 50, "float32"),
+        Row(
+            "SGD, both networks",
+            20_000,
+            partial(sgd, 1),
+            _SGD_FLOPS,
+            0,
+            "PyTorch",
+            _their_sgd,
+            50,
+            "float32",
+        ),
     ],
     "draws": [
-        Row(f"SGD, {_DRAWS} draws of both", 20_000, partial(sgd, _DRAWS), _DRAWS * _SGD_FLOPS, 0,
-            "PyTorch", _their_sgd, 50, "float32", _DRAWS),
+        Row(
+            f"SGD, {_DRAWS} draws of both",
+            20_000,
+            partial(sgd, _DRAWS),
+            _DRAWS * _SGD_FLOPS,
+            0,
+            "PyTorch",
+            _their_sgd,
+            50,
+            "float32",
+            _DRAWS,
+        ),
     ],
     "wide": [
-        Row("20 gradients on the line, n = 256", 65_536, partial(_gradients, False, 256),
-            20 * 50 * 65_536, 0, "the plain path", partial(_gradients, True, 256), 30, "float32"),
-        *(Row(f"the same, n = {n:,}", 65_536, partial(_gradients, False, n), 20 * 50 * 65_536,
-              dtype="float32") for n in (16, 1_024)),
+        Row(
+            "20 gradients on the line, n = 256",
+            65_536,
+            partial(_gradients, False, 256),
+            20 * 50 * 65_536,
+            0,
+            "the plain path",
+            partial(_gradients, True, 256),
+            30,
+            "float32",
+        ),
+        *(
+            Row(
+                f"the same, n = {n:,}",
+                65_536,
+                partial(_gradients, False, n),
+                20 * 50 * 65_536,
+                dtype="float32",
+            )
+            for n in (16, 1_024)
+        ),
         Row("Flow to t = 100 on 8 points", 10**6, _widest, 0, 300 * 100e6, dtype="float32"),
     ],
     "alexnet": [  # an image takes 140 million operations by direct convolution
-        Row("AlexNet steps", 1_280, partial(_alexnet_steps, False), 1_280 * 140e6, 0,
-            "PyTorch", partial(_alexnet_steps, True), dtype="float32"),
+        Row(
+            "AlexNet steps",
+            1_280,
+            partial(_alexnet_steps, False),
+            1_280 * 140e6,
+            0,
+            "PyTorch",
+            partial(_alexnet_steps, True),
+            dtype="float32",
+        ),
     ],
     "stiff": [
-        Row("Full-batch flow by RKC", 1_000, partial(flow, networks.RKC()), 5e3 * 60 * 100 * 1e3, 0,
-            "Euler", partial(flow, EULER), dtype="float32"),
+        Row(
+            "Full-batch flow by RKC",
+            1_000,
+            partial(flow, networks.RKC()),
+            5e3 * 60 * 100 * 1e3,
+            0,
+            "Euler",
+            partial(flow, EULER),
+            dtype="float32",
+        ),
     ],
-}  # fmt: skip
+}

@@ -19,7 +19,19 @@ _sys.meta_path.append(_moved.OldPaths())
 __getattr__, __dir__, __all__ = _lazy.attach(
     __name__,
     submodules=[
-        "activations", "beyond", "data", "diagnostics", "errors", "estimators", "explore", "haas",
-        "kernels", "lai", "networks", "regression", "runs", "theory",
+        "activations",
+        "beyond",
+        "data",
+        "diagnostics",
+        "errors",
+        "estimators",
+        "explore",
+        "haas",
+        "kernels",
+        "lai",
+        "networks",
+        "regression",
+        "runs",
+        "theory",
     ],
-)  # fmt: skip
+)

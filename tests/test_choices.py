@@ -81,10 +81,12 @@ def test_the_classifiers_probabilities_are_usable_under_label_noise(rng):
     for _ in range(4):  # 80 held-out rows leave much to chance
         train, test = np.split(rng.permutation(len(x)), [400])
         noisy = labels ^ (rng.uniform(size=len(x)) < 0.2)
-        losses.append([
-            log_loss(noisy[test], model.fit(x[train], noisy[train]).predict_proba(x[test]))
-            for model in (WideNetworkClassifier(200, t=100.0), LogisticRegression())
-        ])  # fmt: skip
+        losses.append(
+            [
+                log_loss(noisy[test], model.fit(x[train], noisy[train]).predict_proba(x[test]))
+                for model in (WideNetworkClassifier(200, t=100.0), LogisticRegression())
+            ]
+        )
     ours, theirs = np.mean(losses, axis=0)
     assert ours < 1.1 * theirs
 

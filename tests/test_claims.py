@@ -241,7 +241,8 @@ WRONG = {
         "also follows": together(
             changed("law_train_error", lambda a: a.fillna(0), law_varied="variance"),
             changed(
-                "law_distance", lambda a: 0 * a.fillna(0) + 1_400 * a.law_factor**2 / a.law_m,
+                "law_distance",
+                lambda a: 0 * a.fillna(0) + 1_400 * a.law_factor**2 / a.law_m,
                 law_varied="variance",
             ),
         ),
@@ -309,7 +310,7 @@ WRONG = {
         "is catastrophic": levelled("amplification", "n", fit="gaussian"),
         "float64": times("unfitted", 0),
     },
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", runs.names())

@@ -12,9 +12,13 @@ from repro.estimators import KernelRidgeRegressor
 
 X, Y = load_diabetes(return_X_y=True, scaled=False)
 QUICK = {
-    "KernelFlow": {}, "KernelRidge": {}, "MinNorm": {}, "SpikySmooth": {},
-    "WideNetwork": {"width": 16, "stop": None, "t": 1.0}, "SpikyNetwork": {"rho": 1.0, "epochs": 3},
-}  # fmt: skip
+    "KernelFlow": {},
+    "KernelRidge": {},
+    "MinNorm": {},
+    "SpikySmooth": {},
+    "WideNetwork": {"width": 16, "stop": None, "t": 1.0},
+    "SpikyNetwork": {"rho": 1.0, "epochs": 3},
+}
 
 
 @pytest.mark.parametrize("name", QUICK)

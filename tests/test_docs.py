@@ -96,11 +96,14 @@ def test_the_readmes_numbers_are_those_of_the_stored_results():
 @pytest.mark.parametrize(
     "row",
     [
-        "NTK flow, d = 1 | 4,000 ", "NTK flow, d = 3 | 4,000 ", "SGD, both networks",
-        r"Empirical NTK.*torch\.func", "NTK interpolation, d = 3 | 20,000 ",
+        "NTK flow, d = 1 | 4,000 ",
+        "NTK flow, d = 3 | 4,000 ",
+        "SGD, both networks",
+        r"Empirical NTK.*torch\.func",
+        "NTK interpolation, d = 3 | 20,000 ",
         "Gradient, spiky, d = 5",
     ],
-)  # fmt: skip
+)
 def test_the_readmes_speeds_are_those_of_the_benchmarks(row):
     said = []
     for version in "0.12", "0.10":

@@ -21,12 +21,15 @@ WIDTHS = np.array([0.7, 1.3, 2.1])
 KERNELS = [
     *(kind(b) for kind in (kernels.Laplace, kernels.Gaussian) for b in (1.3, WIDTHS)),
     *(kernels.Matern(b, nu) for b in (1.3, WIDTHS) for nu in (0.5, 1.5, 2.5, np.inf)),
-    kernels.ReluNTK(2, 0.7), kernels.ReluNNGP(2, 0.7), kernels.SineNTK(2.0),
-    kernels.SpikyReluNTK(2.0, 0.5), kernels.DotProduct([1.0, 0.5, 0.2]),
+    kernels.ReluNTK(2, 0.7),
+    kernels.ReluNNGP(2, 0.7),
+    kernels.SineNTK(2.0),
+    kernels.SpikyReluNTK(2.0, 0.5),
+    kernels.DotProduct([1.0, 0.5, 0.2]),
     kernels.SpikySmooth(kernels.ReluNTK(), kernels.Laplace(WIDTHS), 0.4),
     2.0 * kernels.Laplace(WIDTHS) * kernels.Gaussian(1.5) + kernels.Matern(0.8),
     kernels.ReluNTK().stretched(WIDTHS),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
@@ -159,10 +162,15 @@ def test_the_cross_entropy_flow_is_that_of_a_linearised_network(outputs, rng):
     features = np.c_[np.ones(17), np.r_[x, new]] * [1, 0.5**0.5, 0.5**0.5]
     layer = networks.Mirrored(nn.Dense(outputs, use_bias=False))
     history = networks.train_flow(
-        networks.Lazy(layer, np.inf), features[:12], y, times, loss="cross_entropy",
+        networks.Lazy(layer, np.inf),
+        features[:12],
+        y,
+        times,
+        loss="cross_entropy",
         probe=features[12:],
-        dtype="float64", integrator=networks.RKC(1e-4),
-    )  # fmt: skip
+        dtype="float64",
+        integrator=networks.RKC(1e-4),
+    )
     fit = regression.gradient_flow(kernels.DotProduct([1, 0.5]), x, y, times, loss="cross_entropy")
     assert_allclose(fit(new), history.probe, atol=2e-3)
 

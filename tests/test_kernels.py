@@ -203,7 +203,9 @@ def test_a_huge_gram_matrix_is_refused():
 
 
 def test_imports_change_no_setting_and_leave_neural_tangents_alone(python):
-    done = python("-c", """if True:
+    done = python(
+        "-c",
+        """if True:
         import sys, jax, matplotlib
         before = dict(jax.config.values), matplotlib.rcParams.copy()
         import repro
@@ -213,7 +215,8 @@ def test_imports_change_no_setting_and_leave_neural_tangents_alone(python):
         assert all(jax.config.values[name] == value for name, value in before[0].items())
         assert dict.__eq__(matplotlib.rcParams, before[1])
         assert not {"neural_tangents", "tensorflow", "matplotlib.pyplot"} & set(sys.modules)
-    """)  # fmt: skip
+    """,
+    )
     assert done.returncode == 0, done.stderr
 
 

@@ -59,9 +59,18 @@ def test_every_released_result_opens_with_all_its_numbers(smoke, release, count)
 
 @pytest.mark.parametrize(
     "name",
-    ["lai.fig3", "lai.fig4", "lai.convergence", "lai.rates", "lai.width", "haas.consistency",
-     "beyond.deep", "beyond.spike_head", "beyond.taxonomy"],
-)  # fmt: skip
+    [
+        "lai.fig3",
+        "lai.fig4",
+        "lai.convergence",
+        "lai.rates",
+        "lai.width",
+        "haas.consistency",
+        "beyond.deep",
+        "beyond.spike_head",
+        "beyond.taxonomy",
+    ],
+)
 def test_released_parts_are_not_computed_again(name, smoke, tmp_path, monkeypatch, request):
     old = runs.load(name, smoke / "a862416")
     (work,) = shutil.copytree(smoke / "a862416/.work", tmp_path / ".work").glob(f"{name}-*/parts")

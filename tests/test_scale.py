@@ -92,9 +92,15 @@ def test_cg_names_its_residual_where_it_cannot_converge(rng):
 
 @pytest.mark.parametrize(
     ("n", "filter", "cheapest"),
-    [(2_000, Ridge(np.inf), "dense"), (20_000, Ridge(np.inf), "cg"), (10**5, Ridge(1.0), "cg"),
-     (10_000, Flow(1.0), "lanczos"), (50_000, Flow(1.0), "cg"), (50_000, Flow(1e3), "cg")],
-)  # fmt: skip
+    [
+        (2_000, Ridge(np.inf), "dense"),
+        (20_000, Ridge(np.inf), "cg"),
+        (10**5, Ridge(1.0), "cg"),
+        (10_000, Flow(1.0), "lanczos"),
+        (50_000, Flow(1.0), "cg"),
+        (50_000, Flow(1e3), "cg"),
+    ],
+)
 def test_auto_ranks_cg_first_for_large_problems(rng, n, filter, cheapest):
     problem = Problem.of(
         SpikySmooth(ReluNTK(), Laplace(1e-4)), rng.uniform(size=(n, 3)), np.ones(n)

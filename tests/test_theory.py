@@ -177,18 +177,18 @@ def test_the_network_of_least_norm_costs_no_more_than_a_linear_programme(seed):
         (lambda: theory.eigenvalues(kernels.Laplace([1.0, 2.0]), 2), "changes under rotation"),
         (
             lambda: theory.learning_curve(theory.eigenvalues(NTK, 3, 2), [1, 1, 1], 1, 9),
-            "more degrees"
+            "more degrees",
         ),
         (
             lambda: theory.learning_curve(theory.eigenvalues(NTK, 3), [1], 1, [9, 9], [1, 2, 3]),
-            "each of the 2"
+            "each of the 2",
         ),
         (lambda: theory.Target(theory.eigenvalues(NTK, 2), [1])([[2, 0]]), "unit sphere"),
         (lambda: theory.bias_variance(NTK, [0], np.sin, 1, [0], t=1, ridge=1), "either a ridge"),
         (lambda: theory.least_norm_relu([0, 0, 1], [1, 2, 3]), "distinct"),
         (lambda: networks.MLP(4, scaling="mup").limit_ntk(), "changes in training"),
     ],
-)  # fmt: skip
+)
 def test_bad_input_is_named(call, said):
     with pytest.raises(InputError, match=said):
         call()

@@ -117,13 +117,15 @@ def test_a_layer_frozen_as_the_guides_do_it_stays_and_a_decay_mask_works():
 @pytest.mark.parametrize(
     "rule",
     [
-        optax.lbfgs(), optax.polyak_sgd(), optax.MultiSteps(optax.sgd(0.5), 2),
+        optax.lbfgs(),
+        optax.polyak_sgd(),
+        optax.MultiSteps(optax.sgd(0.5), 2),
         optax.linear_schedule(0.5, 0.1, 50),
         optax.chain(optax.sgd(0.5), optax.contrib.reduce_on_plateau()),
         optax.chain(optax.sgd(1.0), optax.scale_by_backtracking_linesearch(9)),
     ],
     ids=["lbfgs", "polyak", "MultiSteps", "schedule", "plateau", "backtracking"],
-)  # fmt: skip
+)
 def test_rules_that_need_more_than_a_gradient_solve_least_squares(rule):
     assert networks.train_sgd(nn.Dense(1), X, Y, [80], rule).loss[-1] < 1e-6
 
@@ -207,20 +209,23 @@ def test_an_nnx_module_is_evaluated_row_by_row():
         (lambda: networks.train_sgd(Normed(), X, Y, 1, 0.1, batch_size=1), "single row"),
         (
             lambda: networks.train_sgd(nn.Dense(3), X, X > 0, 1, 0.1, loss="cross_entropy"),
-            "sum to 1"
+            "sum to 1",
         ),
         (lambda: networks.train_sgd(nn.Sequential([nn.Dense(1), jnp.log]), X, Y, 1, 0.1), "NaN"),
         (
             lambda: networks.train_flow(networks.Spiked(nn.Dense(1), points=X), X / 2, Y, 1.0),
-            "points"
+            "points",
         ),
         (
-            lambda: estimators.WideNetworkClassifier(network=Words(), stop=None, t=1.0)
-            .fit(TOKENS, TOKENS[:, 0] % 3).predict([[2, 3, 4, 12]]),
+            lambda: (
+                estimators.WideNetworkClassifier(network=Words(), stop=None, t=1.0)
+                .fit(TOKENS, TOKENS[:, 0] % 3)
+                .predict([[2, 3, 4, 12]])
+            ),
             "NaN",
         ),
     ],
-)  # fmt: skip
+)
 def test_what_would_be_silently_wrong_is_refused(call, said):
     with pytest.raises(InputError, match=said):
         call()

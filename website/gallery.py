@@ -32,16 +32,23 @@ def figure_page(root: Path, result: runs.Result, claims: list[runs.Claim]) -> st
     pictures = [
         f"[![{result.name}]({f})]({f.with_suffix('.pdf')})" for f in drawn if (folder / f).exists()
     ]
-    return "\n\n".join([
-        f"{_WIDE}# {result.name}", f"{said} [The manual](../../{manual}) has the settings.",
-        *pictures,
-        "## Claims", markdown_table(claims),
-        "## Make it", f"```\n{gallery.command(result)}\n```",
-        f"You can download [its data]({arrays}), which `runs.load` and `numpy.load` open, and "
-        f"[its settings and claims]({arrays.with_suffix('.json')}). A picture links to its PDF.",
-        "## Where it was computed", escape(result.dataset.attrs.get("data", "")),
-        gallery.origins(result),
-    ])  # fmt: skip
+    return "\n\n".join(
+        [
+            f"{_WIDE}# {result.name}",
+            f"{said} [The manual](../../{manual}) has the settings.",
+            *pictures,
+            "## Claims",
+            markdown_table(claims),
+            "## Make it",
+            f"```\n{gallery.command(result)}\n```",
+            f"You can download [its data]({arrays}), which `runs.load` and `numpy.load` open, and "
+            f"[its settings and claims]({arrays.with_suffix('.json')}). A picture links to its "
+            "PDF.",
+            "## Where it was computed",
+            escape(result.dataset.attrs.get("data", "")),
+            gallery.origins(result),
+        ]
+    )
 
 
 def _address(name: str, suffix: str) -> str:
@@ -54,8 +61,10 @@ def index(results: list[runs.Result]) -> str:
         cards = (
             f"[![]({_address(r.name, '.png')}){{ loading=lazy }} "
             f"**{r.name}**]({_address(r.name, '.md')}) "
-            f"{r.experiment.title}" for r in results if r.name.startswith(f"{paper}.")
-        )  # fmt: skip
+            f"{r.experiment.title}"
+            for r in results
+            if r.name.startswith(f"{paper}.")
+        )
         parts += [f"## {title}", '<div class="cards" markdown>', *cards, "</div>"]
     return "\n\n".join(parts)
 
@@ -72,8 +81,9 @@ def claims_page(claims: dict[str, list[runs.Claim]]) -> str:
         f'<td><a href="{_address(name, ".html")}#claims">{name}</a></td>'
         f"<td>{escape(claim.name)}</td>"
         f"<td>{escape(claim.source)}</td><td>{escape(claim.covers)}</td><td>{claim.status}</td></tr>"
-        for name, own in claims.items() for claim in own
-    )  # fmt: skip
+        for name, own in claims.items()
+        for claim in own
+    )
     statuses = {claim.status: claim.status for own in claims.values() for claim in own}
     head = "".join(
         f"<th>{each}</th>" for each in ("figure", "statement", "source", "covers", "status")

@@ -20,9 +20,15 @@ sys.path.append(str(ROOT))
 from website import gallery, reference  # noqa: E402
 
 _AS_THEY_ARE = (
-    "README.md", "CHANGELOG.md", "LICENSE", "CITATION.cff", "docs/*.md", "benchmarks/results/*.md",
-    "notebooks/*.ipynb", *(f"figures/{paper}/*.*" for paper in gallery.PAPERS),
-)  # fmt: skip
+    "README.md",
+    "CHANGELOG.md",
+    "LICENSE",
+    "CITATION.cff",
+    "docs/*.md",
+    "benchmarks/results/*.md",
+    "notebooks/*.ipynb",
+    *(f"figures/{paper}/*.*" for paper in gallery.PAPERS),
+)
 _NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
 

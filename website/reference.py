@@ -5,9 +5,18 @@ import inspect
 import re
 
 PACKAGES = (
-    "kernels", "activations", "regression", "theory", "networks", "data", "estimators",
-    "diagnostics", "explore", "runs", "errors",
-)  # fmt: skip
+    "kernels",
+    "activations",
+    "regression",
+    "theory",
+    "networks",
+    "data",
+    "estimators",
+    "diagnostics",
+    "explore",
+    "runs",
+    "errors",
+)
 
 
 def _call(name: str, member: object) -> str:

@@ -81,8 +81,9 @@ def locked(path: Path) -> Iterator[None]:
     except Timeout:
         logging.getLogger("repro").warning(
             "Waiting for the process that holds %s. If it was killed, that takes %d s.",
-            lease.lock_file, _LEASE,
-        )  # fmt: skip
+            lease.lock_file,
+            _LEASE,
+        )
         lease.acquire()
     try:
         yield

@@ -63,9 +63,14 @@ def _diabetes(seed: int) -> Split:
 
 
 def train(
-    name: str, fashion: "data.FashionMnist", sizes: tuple[int, int, int], p: float, seed: int,
-    epochs: int, rho: float | None,
-) -> dict[str, Any]:  # fmt: skip
+    name: str,
+    fashion: "data.FashionMnist",
+    sizes: tuple[int, int, int],
+    p: float,
+    seed: int,
+    epochs: int,
+    rho: float | None,
+) -> dict[str, Any]:
     """The scores over the epochs, and how far the features moved. Without rho there is no head."""
     import jax
 
@@ -82,10 +87,16 @@ def train(
         epochs = min(epochs, math.ceil(12 / (rho * rate / _BATCH / (1 - _MOMENTUM))))
     records = np.unique(np.geomspace(1, epochs, 8 if rho else 24).round().astype(int))
     history = networks.train_sgd(
-        networks.Spiked(module, rho, points=x) if rho else module, x, targets, records,
-        _optimiser(recipe.is_adam, rate), seed=seed, batch_size=_BATCH, loss=recipe.loss,
+        networks.Spiked(module, rho, points=x) if rho else module,
+        x,
+        targets,
+        records,
+        _optimiser(recipe.is_adam, rate),
+        seed=seed,
+        batch_size=_BATCH,
+        loss=recipe.loss,
         probe=np.concatenate([held_out, test]),
-    )  # fmt: skip
+    )
     curves = [1 - 2 * history.loss / y.var() if is_regression else 1 - history.label_error]
     for outputs, (_, truth) in zip(
         np.split(history.probe, [len(held_out)], 1), split[1:], strict=True
@@ -111,5 +122,6 @@ def train(
     return {
         "split": ("split", ["training", "held out", "test"]),
         "epoch": ("record", records.astype(float)),
-        "score": ("split record", np.array(curves)[:, 1:]), "moved": float(moved),
-    }  # fmt: skip
+        "score": ("split record", np.array(curves)[:, 1:]),
+        "moved": float(moved),
+    }

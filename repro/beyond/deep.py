@@ -48,14 +48,21 @@ class Config(runs.Config):
 PRESETS = {
     "paper": Config(),
     "laptop": Config(
-        networks=("depth2", "residual"), widths=(16, 128), network_sizes=(16,), draws=2,
+        networks=("depth2", "residual"),
+        widths=(16, 128),
+        network_sizes=(16,),
+        draws=2,
         sizes=(16, 48, 128, 256, 512),
     ),
     "smoke": Config(
-        networks=("residual",), widths=(4,), network_sizes=(4,), sizes=(4, 20), draws=1,
+        networks=("residual",),
+        widths=(4,),
+        network_sizes=(4,),
+        sizes=(4, 20),
+        draws=1,
         kernel_draws=2,
     ),
-}  # fmt: skip
+}
 
 _DRIFT = (
     "At this width the deeper networks drift from their kernel and smooth more than it does, as in "
@@ -115,9 +122,15 @@ def _trained(
 ) -> Floats:
     seeds = np.random.default_rng([config.seed, width]).integers(2**31, size=len(y))
     histories = networks.train_flow(
-        _network(network, width), [_spread(d, y.shape[1])] * len(y), y, times, seed=seeds.tolist(),
-        probe=_test(d), records_per_decade=10, integrator=networks.RKC(0.04),
-    )  # fmt: skip
+        _network(network, width),
+        [_spread(d, y.shape[1])] * len(y),
+        y,
+        times,
+        seed=seeds.tolist(),
+        probe=_test(d),
+        records_per_decade=10,
+        integrator=networks.RKC(0.04),
+    )
     return np.array([history.probe[..., 0] for history in histories])
 
 
@@ -126,17 +139,25 @@ def _kernel_risks(config: Config, network: str, d: int) -> dict[str, Any]:
     for n in sizes:
         fits, truth = _limits(config, network, d, n, _targets(config, d, n)), _target(_test(d))
         risks.append(((fits - truth) ** 2).mean(-1))
-        variances.append(theory.bias_variance(
-            _network(network, 1).limit_ntk(), _spread(d, n), _target, config.noise**2, _test(d),
-            t=_stop(config, d, n)
-        ).variance)  # fmt: skip
+        variances.append(
+            theory.bias_variance(
+                _network(network, 1).limit_ntk(),
+                _spread(d, n),
+                _target,
+                config.noise**2,
+                _test(d),
+                t=_stop(config, d, n),
+            ).variance
+        )
     return {
-        "regime": ("regime", _REGIMES), "n": ("n", sizes),
+        "regime": ("regime", _REGIMES),
+        "n": ("n", sizes),
         "degree": ("degree", np.arange(_DEGREES)),
-        "risk": ("n draw regime", risks), "variance": ("n", variances),
+        "risk": ("n draw regime", risks),
+        "variance": ("n", variances),
         "eigenvalues": ("degree", _spectrum(network, d).values),
         "rank": ("degree", _spectrum(network, d).ranks),
-    }  # fmt: skip
+    }
 
 
 def _distances(config: Config, network: str, d: int) -> dict[str, Any]:
@@ -162,17 +183,21 @@ def _network_risks(config: Config, network: str, d: int) -> dict[str, Any]:
         )
     both = zip(("risk", "kernel_risk"), np.swapaxes(risks, 0, 1), strict=True)
     return {name: ("n draw regime", values) for name, values in both} | {
-        "regime": ("regime", _REGIMES), "n": ("n", config.network_sizes),
-    }  # fmt: skip
+        "regime": ("regime", _REGIMES),
+        "n": ("n", config.network_sizes),
+    }
 
 
 def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Config]:
     axes: dict[str, Any] = {"network": config.networks, "d": list(_SPACES)}
-    return runs.Result(config, runs.with_sections(
-        runs.grid(_kernel_risks, config, axes, parts),
-        widening=runs.grid(_distances, config, axes, parts),
-        finite=runs.grid(_network_risks, config, axes, parts, label="{network}-{d}"),
-    ))  # fmt: skip
+    return runs.Result(
+        config,
+        runs.with_sections(
+            runs.grid(_kernel_risks, config, axes, parts),
+            widening=runs.grid(_distances, config, axes, parts),
+            finite=runs.grid(_network_risks, config, axes, parts, label="{network}-{d}"),
+        ),
+    )
 
 
 def _style(network: "xr.DataArray") -> dict[str, Any]:
@@ -253,48 +278,69 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     decays = [
         runs.slope(own["rank"].values[upper], own.eigenvalues.values[upper]).value + (d + 1) / d
         for network in kernels.network
-        for d in _SPACES if (own := kernels.sel(network=network, d=d))
-    ]  # fmt: skip
+        for d in _SPACES
+        if (own := kernels.sel(network=network, d=d))
+    ]
     # The tolerances are those of `lai.convergence`, `lai.rates` and `haas.consistency`.
     return [
         runs.claim(
-            "Deep networks tend to their NTK's fit as they widen", "ours",
+            "Deep networks tend to their NTK's fit as they widen",
+            "ours",
             f"slope of the distance, {each}",
-            runs.slope("m", distances := result.section("widening").distance), expect.below(-0.2),
+            runs.slope("m", distances := result.section("widening").distance),
+            expect.below(-0.2),
             enough=is_wide,
             covers=runs.covering(
                 "networks", n=config.network_sizes[0], m=distances.m, draws=distances.draw.size
             ),
         ),
         runs.claim(
-            "The eigenvalues fall as j^(−(d+1)/d) at every depth", "ours",
-            f"slope less that, {each}", decays, expect.near(0, 0.1),
+            "The eigenvalues fall as j^(−(d+1)/d) at every depth",
+            "ours",
+            f"slope less that, {each}",
+            decays,
+            expect.near(0, 0.1),
             covers=runs.covering("kernels", degrees=kernels.degree[upper]),
         ),
         runs.claim(
-            "Early stopping leaves a variance of order n^(−(d+1)/(2d+1))", "ours",
+            "Early stopping leaves a variance of order n^(−(d+1)/(2d+1))",
+            "ours",
             f"slope less that, {each}",
-            runs.slope("n", large.variance * large.n ** _rate(large.d)).value, expect.near(0, 0.1),
-            covers=limits, enough=max(config.sizes) >= 2_000,
+            runs.slope("n", large.variance * large.n ** _rate(large.d)).value,
+            expect.near(0, 0.1),
+            covers=limits,
+            enough=max(config.sizes) >= 2_000,
         ),
         runs.claim(
-            "Interpolants keep a share of the noise", "ours", f"risk/σ² at the largest n, {each}",
+            "Interpolants keep a share of the noise",
+            "ours",
+            f"risk/σ² at the largest n, {each}",
             runs.mean(kernels.risk.sel(regime="interpolated").isel(n=-1) / config.noise**2),
             expect.above(0.1),
             covers=runs.covering("kernels", n=kernels.n[-1], draws=config.kernel_draws),
             enough=large.n.size > 0,
         ),
         runs.claim(
-            "Networks that are stopped early have the NTK's risk", "ours", f"ratio, {each}",
-            runs.ratio(stopped, last.kernel_risk.sel(regime="stopped")), expect.near(1, 0.2),
-            covers=trained, enough=is_wide, differs=_DRIFT, predicts=expect.between(0.25, 0.8),
+            "Networks that are stopped early have the NTK's risk",
+            "ours",
+            f"ratio, {each}",
+            runs.ratio(stopped, last.kernel_risk.sel(regime="stopped")),
+            expect.near(1, 0.2),
+            covers=trained,
+            enough=is_wide,
+            differs=_DRIFT,
+            predicts=expect.between(0.25, 0.8),
         ),
         runs.claim(
-            "Training networks on raises their risk", "ours",
-            f"ratio of the last risk to the early one, {each}", runs.ratio(overfitted, stopped),
-            expect.above(1), covers=trained, enough=is_wide,
+            "Training networks on raises their risk",
+            "ours",
+            f"ratio of the last risk to the early one, {each}",
+            runs.ratio(overfitted, stopped),
+            expect.above(1),
+            covers=trained,
+            enough=is_wide,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

@@ -64,13 +64,17 @@ def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Conf
         parts,
     )
     every = sorted({*dimensions, _FAR})
-    return runs.Result(config, runs.with_sections(
-        found.assign(expected=(("d", "n"), [_predicted(d, sizes) for d in dimensions])),
-        predicted={
-            "d": ("d", every), "n": ("n", _SIZES),
-            "variance": ("d n", [_predicted(d, _SIZES) for d in every])
-        },
-    ))  # fmt: skip
+    return runs.Result(
+        config,
+        runs.with_sections(
+            found.assign(expected=(("d", "n"), [_predicted(d, sizes) for d in dimensions])),
+            predicted={
+                "d": ("d", every),
+                "n": ("n", _SIZES),
+                "variance": ("d n", [_predicted(d, _SIZES) for d in every]),
+            },
+        ),
+    )
 
 
 @runs.styled
@@ -123,28 +127,42 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     misses = found.variance / found.expected - 1
     return [
         runs.claim(
-            "The variance has a bump near n = d", source,
-            "its peak over the trough before it, for each d", runs.ratio(peak, trough),
-            expect.above(1.3), covers=covers, enough=enough,
-        ),
-        runs.claim(
-            "It has another near n = d²", source, "its peak over the trough before it",
-            runs.ratio(second[1][shows_two], second[0][shows_two]) if shows_two.any() else None,
-            expect.above(1.1),
-            covers=runs.covering("kernels", d=d[shows_two], n=n, draws=config.draws), enough=enough,
-        ),
-        runs.claim(
-            "The first trough sinks as d^(−1/2)", source, "slope",
-            runs.slope("d", trough, paired=False), expect.near(-0.5, 0.15), covers=covers,
+            "The variance has a bump near n = d",
+            source,
+            "its peak over the trough before it, for each d",
+            runs.ratio(peak, trough),
+            expect.above(1.3),
+            covers=covers,
             enough=enough,
         ),
         runs.claim(
-            "From 16 points on the variance is as predicted", "eigenlearning",
+            "It has another near n = d²",
+            source,
+            "its peak over the trough before it",
+            runs.ratio(second[1][shows_two], second[0][shows_two]) if shows_two.any() else None,
+            expect.above(1.1),
+            covers=runs.covering("kernels", d=d[shows_two], n=n, draws=config.draws),
+            enough=enough,
+        ),
+        runs.claim(
+            "The first trough sinks as d^(−1/2)",
+            source,
+            "slope",
+            runs.slope("d", trough, paired=False),
+            expect.near(-0.5, 0.15),
+            covers=covers,
+            enough=enough,
+        ),
+        runs.claim(
+            "From 16 points on the variance is as predicted",
+            "eigenlearning",
             "largest relative difference of the mean, for each d",
             abs(misses.sel(n=slice(16, None)).mean("draw")).max("n") if n.max() >= 16 else None,
-            expect.below(0.05), covers=covers, enough=enough and config.draws >= 4,
+            expect.below(0.05),
+            covers=covers,
+            enough=enough and config.draws >= 4,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

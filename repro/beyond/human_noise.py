@@ -39,14 +39,23 @@ class Config(runs.Config):
 PRESETS = {
     "paper": Config(),
     "laptop": Config(
-        train_size=1_000, held_out_size=500, test_size=1_000, channels=32, batch_size=32,
+        train_size=1_000,
+        held_out_size=500,
+        test_size=1_000,
+        channels=32,
+        batch_size=32,
         rhos=(100.0, 300.0),
     ),
     "smoke": Config(
-        train_size=32, held_out_size=8, test_size=20, channels=4, batch_size=16, rhos=(100.0,),
+        train_size=32,
+        held_out_size=8,
+        test_size=20,
+        channels=4,
+        batch_size=16,
+        rhos=(100.0,),
         max_epochs=2,
     ),
-}  # fmt: skip
+}
 
 _RATE, _MOMENTUM, _DECAY, _IMAGES_PER_DECAY = 0.01, 0.9, 0.95, 50_000  # as in Figure 4
 _PLAIN_ENDS_AT = 0.01  # the share of its labels that the plain network may leave wrong
@@ -63,13 +72,18 @@ def _train(
     x, held_out = cifar.train_images[:n], cifar.train_images[n : len(labels)]
     network = networks.AlexNet(config.channels)
     history = networks.train_sgd(
-        networks.Spiked(network, rho, points=x) if rho else network, x, labels[:n],
+        networks.Spiked(network, rho, points=x) if rho else network,
+        x,
+        labels[:n],
         config.max_epochs if rho else range(config.max_epochs + 1),
         optax.sgd(optax.exponential_decay(_RATE, steps, _DECAY, staircase=True), _MOMENTUM),
-        seed=config.seed, batch_size=config.batch_size, loss="cross_entropy",
+        seed=config.seed,
+        batch_size=config.batch_size,
+        loss="cross_entropy",
         probe=np.concatenate([held_out, cifar.test_images[: config.test_size]]),
-        until_label_error=0 if rho else _PLAIN_ENDS_AT, checkpoints=folder,
-    )  # fmt: skip
+        until_label_error=0 if rho else _PLAIN_ENDS_AT,
+        checkpoints=folder,
+    )
     held_out, test = np.split(history.probe.argmax(2), [len(held_out)], 1)
     return {
         "epoch": ("epoch", history.times),
@@ -109,12 +123,16 @@ def compute(
     )
     remark = config.data_note and f": {config.data_note}"
     found.attrs["data"] = f"The images' SHA-256 begins with {cifar.fingerprint}{remark}."
-    return runs.Result(config, found, (
-        f"The worst labels of CIFAR-10N (Wei et al., 2022), on {config.train_size:,} images from "
-        f"{'the official archive' if cifar.official else 'an unverified copy'} of CIFAR-10. The "
-        "network and its training are Figure 4's, with one run each. Bars are 95% intervals over "
-        "the test images."
-    ))  # fmt: skip
+    return runs.Result(
+        config,
+        found,
+        (
+            f"The worst labels of CIFAR-10N (Wei et al., 2022), on {config.train_size:,} images "
+            f"from {'the official archive' if cifar.official else 'an unverified copy'} of "
+            "CIFAR-10. The network and its training are Figure 4's, with one run each. Bars are "
+            "95% intervals over the test images."
+        ),
+    )
 
 
 def _ends(found: "xr.Dataset", noise: str) -> dict[str, "xr.DataArray"]:
@@ -140,10 +158,12 @@ def plot(result: runs.Result[Config]) -> "Figure":
         for rho in found.rho.values:
             run = found.sel(noise=noise, rho=rho).dropna("epoch")
             label, colour, line = (
-                ("plain", "blue", "-") if not rho
-                else (f"spike head, $\\rho$ = {rho:,g}", "red", "-") if rho == chosen
+                ("plain", "blue", "-")
+                if not rho
+                else (f"spike head, $\\rho$ = {rho:,g}", "red", "-")
+                if rho == chosen
                 else ("heights that were not chosen", "red", ":")
-            )  # fmt: skip
+            )
             style: dict[str, Any] = {"color": COLOURS[colour], "label": label}
             training.plot(run.epoch, run.training, line, **style)
             test.plot(run.epoch[1:], run.is_right.mean("image")[1:], line, **style)
@@ -170,19 +190,30 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         plain, _, best, head = _ends(found, noise).values()
         claimed += [
             runs.claim(
-                f"With {title}, the head fits every label", "ours", "training accuracy",
-                _last(found.training.sel(noise=noise, rho=found.chosen)), expect.above(1), **scope,
+                f"With {title}, the head fits every label",
+                "ours",
+                "training accuracy",
+                _last(found.training.sel(noise=noise, rho=found.chosen)),
+                expect.above(1),
+                **scope,
             ),
             runs.claim(
                 f"With {title}, the head ends within two points of the best epoch",
-                "the talk's open question", "accuracy behind it", _share(best - head),
-                expect.below(0.02), **scope,
+                "the talk's open question",
+                "accuracy behind it",
+                _share(best - head),
+                expect.below(0.02),
+                **scope,
             ),
             runs.claim(
-                f"With {title}, the head ends above the plain network", "ours", "accuracy gained",
-                _share(head - plain), expect.above(0), **scope,
+                f"With {title}, the head ends above the plain network",
+                "ours",
+                "accuracy gained",
+                _share(head - plain),
+                expect.above(0),
+                **scope,
             ),
-        ]  # fmt: skip
+        ]
     return claimed
 
 

@@ -36,7 +36,7 @@ PRESETS = {
     "smoke": Config(
         dimensions=(1, 2), sizes=(8, 16), draws=2, width=8, network_size=8, network_draws=2
     ),
-}  # fmt: skip
+}
 
 _STARTS = {"mirrored": "blue", "ordinary": "red"}
 _TIMES = np.geomspace(1, 1e5, 31)
@@ -100,20 +100,24 @@ def _networks(config: Config, draw: int) -> dict[str, Any]:
         for own in (mirrored, {"params": drawn})
     ]
     return {
-        "start": ("start", list(_STARTS)), "time": ("time", _NETWORK_TIMES),
+        "start": ("start", list(_STARTS)),
+        "time": ("time", _NETWORK_TIMES),
         "risk": ("start time", ((np.array(fits)[..., 0] - _target(test)) ** 2).mean(-1)),
         "limit": ("start time", _limits(x, test, noise, _NETWORK_TIMES)),
-    }  # fmt: skip
+    }
 
 
 def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Config]:
     dimensions = sorted(config.dimensions)
     axes = {"d": dimensions, "draw": range(config.draws), "n": sorted(config.sizes)}
-    return runs.Result(config, runs.with_sections(
-        runs.grid(_kernels, config, axes, parts),
-        predicted=runs.grid(_predicted, config, {"d": dimensions}),
-        finite=runs.grid(_networks, config, {"draw": range(config.network_draws)}, parts),
-    ))  # fmt: skip
+    return runs.Result(
+        config,
+        runs.with_sections(
+            runs.grid(_kernels, config, axes, parts),
+            predicted=runs.grid(_predicted, config, {"d": dimensions}),
+            finite=runs.grid(_networks, config, {"draw": range(config.network_draws)}, parts),
+        ),
+    )
 
 
 @runs.styled
@@ -181,32 +185,44 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
 
     return [
         runs.claim(
-            "On the circle, an ordinary start lowers the rate to n^(−3/(d+3))", source, "slope",
+            "On the circle, an ordinary start lowers the rate to n^(−3/(d+3))",
+            source,
+            "slope",
             runs.slope("n", ordinary.sel(d=1), paired=False) if 1 in risk.d else None,
-            expect.near(-0.75, 0.1), covers=runs.covering("kernels", n=risk.n, draws=config.draws),
+            expect.near(-0.75, 0.1),
+            covers=runs.covering("kernels", n=risk.n, draws=config.draws),
             enough=enough,
         ),
         runs.claim(
-            "It costs at least twice the risk in every dimension", source,
+            "It costs at least twice the risk in every dimension",
+            source,
             "ratio of the best risks, for each d",
-            runs.ratio(ordinary.isel(n=-1), mirrored.isel(n=-1)), expect.above(2), covers=covers,
+            runs.ratio(ordinary.isel(n=-1), mirrored.isel(n=-1)),
+            expect.above(2),
+            covers=covers,
             enough=enough,
         ),
         runs.claim(
-            "That risk is as predicted for the best ridge", "eigenlearning",
+            "That risk is as predicted for the best ridge",
+            "eigenlearning",
             "measured over predicted, for each d",
             runs.mean((ordinary / predicted.sel(start="ordinary")).isel(n=-1)),
-            expect.near(1, 0.15), covers=covers, enough=enough,
+            expect.near(1, 0.15),
+            covers=covers,
+            enough=enough,
         ),
         runs.claim(
-            "Finite networks pay that cost too", "ours", "ratio of the best mean risks",
-            runs.jackknife(gap, finite.risk), expect.above(2),
+            "Finite networks pay that cost too",
+            "ours",
+            "ratio of the best mean risks",
+            runs.jackknife(gap, finite.risk),
+            expect.above(2),
             covers=runs.covering(
                 "networks", d=3, n=config.network_size, m=config.width, draws=config.network_draws
             ),
             enough=config.width >= 1_000 and config.network_size >= 200,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

@@ -50,18 +50,26 @@ def _height(n: int) -> float:
 def _arranged(bias: Floats, risk: Floats) -> dict[str, Any]:
     """Both are (fits, λ, s)."""
     return {
-        "fit": ("fit", list(_FITS)), "theta": ("theta", _THETAS), "s": ("s", _SMOOTHNESS),
-        "ridge": ("ridge", _FREE_RIDGES), "bias": ("fit theta s", bias[:, : len(_THETAS)]),
+        "fit": ("fit", list(_FITS)),
+        "theta": ("theta", _THETAS),
+        "s": ("s", _SMOOTHNESS),
+        "ridge": ("ridge", _FREE_RIDGES),
+        "bias": ("fit theta s", bias[:, : len(_THETAS)]),
         "risk": ("fit theta s", risk[:, : len(_THETAS)]),
         "path": ("fit ridge s", risk[:, len(_THETAS) :]),
-    }  # fmt: skip
+    }
 
 
 def _predicted(config: Config, n: int) -> dict[str, Any]:
-    curves = np.array([
-        [theory.learning_curve(f.spectrum, f.power, config.noise**2, n, **rule) for f in _targets()]
-        for rule in ({"ridge": n * _lambdas(n)}, {"t": 1 / _lambdas(n)})
-    ]).transpose(2, 0, 3, 1)  # fmt: skip
+    curves = np.array(
+        [
+            [
+                theory.learning_curve(f.spectrum, f.power, config.noise**2, n, **rule)
+                for f in _targets()
+            ]
+            for rule in ({"ridge": n * _lambdas(n)}, {"t": 1 / _lambdas(n)})
+        ]
+    ).transpose(2, 0, 3, 1)
     f, variance = _targets()[-1], config.noise**2
     ridge = theory.learning_curve(f.spectrum, f.power, variance, n, _height(n)).risk
     spiky = [ridge + variance * n ** (1 + power) for power in _SPIKES.values()]
@@ -82,10 +90,12 @@ def _measured(config: Config, draw: int, n: int) -> dict[str, Any]:
         fit = regression.interpolate(kernels.SpikySmooth(ntk, kernels.Laplace(n**power), rho), x, y)
         return regression.excess_risk(fit, f, interval=(0, 1))
 
-    splits = np.array([
-        theory.bias_variance(ntk, x, targets, config.noise**2, _POINTS, **rule)
-        for rule in ({"ridge": n * _lambdas(n)}, {"t": 1 / _lambdas(n)})
-    ])  # fmt: skip
+    splits = np.array(
+        [
+            theory.bias_variance(ntk, x, targets, config.noise**2, _POINTS, **rule)
+            for rule in ({"ridge": n * _lambdas(n)}, {"t": 1 / _lambdas(n)})
+        ]
+    )
     y, rho = smoothest(x) + config.noise * rng.standard_normal(n), _height(n)
     return _arranged(splits[:, 0], splits.sum(1)) | {
         "spiky_bias": ("s", [spiky(_SPIKES["narrow"], 0.05, f(x), f) for f in _targets()]),
@@ -94,15 +104,18 @@ def _measured(config: Config, draw: int, n: int) -> dict[str, Any]:
         "ridge_risk": regression.excess_risk(
             regression.ridge(ntk, x, y, rho), smoothest, interval=(0, 1)
         ),
-    }  # fmt: skip
+    }
 
 
 def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Config]:
     sizes = sorted(config.sizes)
-    return runs.Result(config, runs.with_sections(
-        runs.grid(_measured, config, {"draw": range(config.draws), "n": sizes}, parts),
-        predicted=runs.grid(_predicted, config, {"n": sizes}),
-    ))  # fmt: skip
+    return runs.Result(
+        config,
+        runs.with_sections(
+            runs.grid(_measured, config, {"draw": range(config.draws), "n": sizes}, parts),
+            predicted=runs.grid(_predicted, config, {"n": sizes}),
+        ),
+    )
 
 
 def _rates(values: "xr.DataArray") -> Floats:
@@ -191,39 +204,52 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     best = _best(last.path)
     return [
         claim(
-            "Ridge saturates: for s = 4 its squared bias falls only as λ²", source, "rate at θ = 1",
-            runs.jackknife(_rates, bias.sel(fit="ridge")), expect.near(2, 0.4),
+            "Ridge saturates: for s = 4 its squared bias falls only as λ²",
+            source,
+            "rate at θ = 1",
+            runs.jackknife(_rates, bias.sel(fit="ridge")),
+            expect.near(2, 0.4),
         ),
         claim(
-            "Flow goes on gaining from smoothness", "ours", "its lead in that rate",
-            runs.jackknife(lead, bias), expect.above(0.3),
+            "Flow goes on gaining from smoothness",
+            "ours",
+            "its lead in that rate",
+            runs.jackknife(lead, bias),
+            expect.above(0.3),
         ),
         claim(
-            "The best risk hardly shows this", "ours",
+            "The best risk hardly shows this",
+            "ours",
             "ridge over flow at the largest n, for each s",
-            runs.ratio(best.sel(fit="ridge"), best.sel(fit="flow")), expect.between(2 / 3, 1.5),
+            runs.ratio(best.sel(fit="ridge"), best.sel(fit="flow")),
+            expect.between(2 / 3, 1.5),
         ),
         claim(
-            "The best risk is as predicted", "ours",
+            "The best risk is as predicted",
+            "ours",
             "measured over predicted at the largest n, for each fit and s",
-            runs.mean(best / predicted.path.isel(n=-1).min("ridge")), expect.near(1, 0.1),
+            runs.mean(best / predicted.path.isel(n=-1).min("ridge")),
+            expect.near(1, 0.1),
         ),
         claim(
-            "A spiky-smooth interpolant saturates too", "ours",
+            "A spiky-smooth interpolant saturates too",
+            "ours",
             "rate of its squared bias, for s = 4",
-            runs.jackknife(_rates, found.spiky_bias.sel(s=4)), expect.near(2, 0.4),
+            runs.jackknife(_rates, found.spiky_bias.sel(s=4)),
+            expect.near(2, 0.4),
         ),
         claim(
-            "It has the risk of ridge plus σ²nγ, so it needs γ ≲ n^(−9/5)", "ours",
+            "It has the risk of ridge plus σ²nγ, so it needs γ ≲ n^(−9/5)",
+            "ours",
             "what a spike of γ = n^(−3/2) adds, over σ²nγ, at the largest n",
             runs.mean(
-                (
-                    last.spiky_risk.sel(spike="wide") - last.ridge_risk
-                ) * last.n**0.5 / config.noise**2
+                (last.spiky_risk.sel(spike="wide") - last.ridge_risk)
+                * last.n**0.5
+                / config.noise**2
             ),
             expect.near(1, 0.1),
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

@@ -47,14 +47,25 @@ class Config(runs.Config):
 PRESETS = {
     "paper": Config(),
     "laptop": Config(
-        corruptions=(0.0, 0.4), recipes=("mlp", "regression"), train_size=2_000, held_out_size=500,
-        test_size=2_000, draws=1, rhos=(10.0, 100.0),
+        corruptions=(0.0, 0.4),
+        recipes=("mlp", "regression"),
+        train_size=2_000,
+        held_out_size=500,
+        test_size=2_000,
+        draws=1,
+        rhos=(10.0, 100.0),
     ),
     "smoke": Config(
-        corruptions=(0.4,), recipes=("conv",), train_size=20, held_out_size=10, test_size=10,
-        draws=1, epochs=2, rhos=(30.0,),
+        corruptions=(0.4,),
+        recipes=("conv",),
+        train_size=20,
+        held_out_size=10,
+        test_size=10,
+        draws=1,
+        epochs=2,
+        rhos=(30.0,),
     ),
-}  # fmt: skip
+}
 
 _MORE_DRAWS = {"conv": 2, "regression": 10}  # times as many, at the last p, where these vary most
 _METHODS = {
@@ -109,11 +120,15 @@ def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Conf
     found = runs.grid(recipes, config, {"recipe": config.recipes})
     source = "the official files" if fashion.official else "an unverified copy"
     found.attrs["data"] = f"The data's SHA-256 begins with {fashion.fingerprint}."
-    return runs.Result(config, found, (
-        f"Fashion-MNIST (Xiao, Rasul and Vollgraf) from {source}, {config.train_size:,} training "
-        "images; the diabetes data of Efron et al. The head is the auxiliary variable of Hu, Li "
-        "and Yu. Small marks are single draws."
-    ))  # fmt: skip
+    return runs.Result(
+        config,
+        found,
+        (
+            f"Fashion-MNIST (Xiao, Rasul and Vollgraf) from {source}, {config.train_size:,} "
+            "training images; the diabetes data of Efron et al. The head is the auxiliary "
+            "variable of Hu, Li and Yu. Small marks are single draws."
+        ),
+    )
 
 
 def _scores(result: runs.Result[Config]) -> "xr.Dataset":
@@ -123,11 +138,13 @@ def _scores(result: runs.Result[Config]) -> "xr.Dataset":
     plain, head = (found.score.sel(model=model, drop=True) for model in ("plain", "head"))
     test, held_out = (plain.sel(split=split, drop=True) for split in ("test", "held out"))
     return found[["rho"]].assign(
-        plain=_last(test), hindsight=test.max("record"),
+        plain=_last(test),
+        hindsight=test.max("record"),
         head=_last(head.sel(split="test", drop=True)),
         stopped=test.isel(record=held_out.fillna(-np.inf).argmax("record")),
-        fitted=_last(head.sel(split="training", drop=True)), moved=found.moved,
-    )  # fmt: skip
+        fitted=_last(head.sel(split="training", drop=True)),
+        moved=found.moved,
+    )
 
 
 def _plot_scores(axis: "Axes", scores: "xr.Dataset", names: list[str]) -> None:
@@ -166,10 +183,11 @@ def plot(result: runs.Result[Config]) -> "Figure":
     figure, axes = runs.panels(2, 3, (2.4, 2.45))
     mlp, conv, others, curves, movement, regression = axes.flat
     for axis, title, recipes in (
-        (mlp, "MLP", ["mlp"]), (conv, "convolutional network", ["conv"]),
+        (mlp, "MLP", ["mlp"]),
+        (conv, "convolutional network", ["conv"]),
         (others, f"MLP, {most:.0%} redrawn", ["cross_entropy", "adam"]),
         (regression, "regression", ["regression"]),
-    ):  # fmt: skip
+    ):
         own, is_by_share = scores.isel(case=scores.recipe.isin(recipes)), axis in (mlp, conv)
         axis.set(title=title, ylabel="test $R^2$" if axis is regression else "test accuracy")
         axis.set_xlabel(

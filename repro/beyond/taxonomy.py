@@ -100,10 +100,14 @@ def _measure(config: Config, data_set: str, fit: str) -> dict[str, Any]:
 
 def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Config]:
     axes = {"data_set": config.data_sets, "fit": list(_FITS)}
-    return runs.Result(config, runs.grid(_measure, config, axes, parts, label="{data_set}-{fit}"), (
-        "A fit is drawn only where it interpolates in float64. Real data from the UCI "
-        "repository: Brooks, Pope and Marcolini (1989), and Yeh (1998)."
-    ))  # fmt: skip
+    return runs.Result(
+        config,
+        runs.grid(_measure, config, axes, parts, label="{data_set}-{fit}"),
+        (
+            "A fit is drawn only where it interpolates in float64. Real data from the UCI "
+            "repository: Brooks, Pope and Marcolini (1989), and Yeh (1998)."
+        ),
+    )
 
 
 def _report(
@@ -145,29 +149,41 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         has_cause = fit in _CLUSTERED_SLOPES
         for is_real in (False, True) if has_cause else (None,):
             names = [
-                name for name in config.data_sets
+                name
+                for name in config.data_sets
                 if is_real in (None, name not in _SYNTHETIC) and (name, fit) != ("line", "gaussian")
-            ]  # fmt: skip
+            ]
             if not names:
                 continue
             low, high = np.transpose([_report(result, name, fit).slope_interval for name in names])
             place = {None: "The", False: "On uniform data, the", True: "On real data, the"}[is_real]
-            found.append(runs.claim(
-                f"{place} {label} interpolant is {kind}", "Mallinar et al.; the talk",
-                f"slope of the amplification for {', '.join(names)}",
-                runs.Estimate((low + high) / 2, (high - low) / 2), _SLOPES[kind],
-                covers=runs.covering(
-                    "kernels" if fit != "neighbour" else "nearest neighbours", **sizes
-                ),
-                enough=enough, differs=_CLUSTERED if is_real else None,
-                predicts=_CLUSTERED_SLOPES[fit] if is_real else None,
-            ))  # fmt: skip
+            found.append(
+                runs.claim(
+                    f"{place} {label} interpolant is {kind}",
+                    "Mallinar et al.; the talk",
+                    f"slope of the amplification for {', '.join(names)}",
+                    runs.Estimate((low + high) / 2, (high - low) / 2),
+                    _SLOPES[kind],
+                    covers=runs.covering(
+                        "kernels" if fit != "neighbour" else "nearest neighbours", **sizes
+                    ),
+                    enough=enough,
+                    differs=_CLUSTERED if is_real else None,
+                    predicts=_CLUSTERED_SLOPES[fit] if is_real else None,
+                )
+            )
     if "line" in config.data_sets:
-        found.append(runs.claim(
-            "On the line, float64 cannot interpolate with the Gaussian kernel", "ours",
-            "share of the noise left", _report(result, "line", "gaussian").unfitted[-1],
-            expect.above(_FITTED), covers=runs.covering("kernels", **sizes), enough=enough,
-        ))  # fmt: skip
+        found.append(
+            runs.claim(
+                "On the line, float64 cannot interpolate with the Gaussian kernel",
+                "ours",
+                "share of the noise left",
+                _report(result, "line", "gaussian").unfitted[-1],
+                expect.above(_FITTED),
+                covers=runs.covering("kernels", **sizes),
+                enough=enough,
+            )
+        )
     return found
 
 

@@ -81,17 +81,25 @@ def _on_the_line(config: Config, n: int) -> dict[str, Any]:
 def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Config]:
     (fine, ntk), (knots, values) = _fits(np.random.default_rng(config.seed), 12)
     x = np.union1d(fine, knots)
-    return runs.Result(config, runs.with_sections(
-        runs.grid(
-            _variances, config, {"kernel": list(_KERNELS), "d": sorted(config.dimensions)}, parts
+    return runs.Result(
+        config,
+        runs.with_sections(
+            runs.grid(
+                _variances,
+                config,
+                {"kernel": list(_KERNELS), "d": sorted(config.dimensions)},
+                parts,
+            ),
+            line=runs.grid(_on_the_line, config, {"n": sorted(config.line_sizes)}, parts),
+            example={
+                "x": ("x", x),
+                "fit": ("fit", list(_FITS)),
+                "points": ("point", fine[::4]),
+                "y": ("point", ntk[::4]),
+                "values": ("fit x", [np.interp(x, fine, ntk), np.interp(x, knots, values)]),
+            },
         ),
-        line=runs.grid(_on_the_line, config, {"n": sorted(config.line_sizes)}, parts),
-        example={
-            "x": ("x", x), "fit": ("fit", list(_FITS)), "points": ("point", fine[::4]),
-            "y": ("point", ntk[::4]),
-            "values": ("fit x", [np.interp(x, fine, ntk), np.interp(x, knots, values)]),
-        },
-    ))  # fmt: skip
+    )
 
 
 @runs.styled
@@ -141,11 +149,14 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     ) -> runs.Claim:
         own = (found.variance / ratio).sel(d=dimensions)
         return runs.claim(
-            name, source, "variance over that, for each kernel and d",
-            runs.mean(own) if own.size else None, expect.near(1, tolerance),
+            name,
+            source,
+            "variance over that, for each kernel and d",
+            runs.mean(own) if own.size else None,
+            expect.near(1, tolerance),
             covers=runs.covering("kernels", d=own.d, n=config.size, draws=config.draws),
             enough=enough,
-        )  # fmt: skip
+        )
 
     def slope(p: int) -> runs.Estimate | None:
         """That of the geometric mean, since the risk in L₂ has no mean."""
@@ -157,26 +168,43 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
 
     return [
         claim(
-            "On the circle an interpolant passes on 2/3 of the noise", "Lai et al., Lemma E.5",
-            slice(1), 2 / 3, 0.05,
+            "On the circle an interpolant passes on 2/3 of the noise",
+            "Lai et al., Lemma E.5",
+            slice(1),
+            2 / 3,
+            0.05,
         ),
         claim(
-            "From d = 5 on it passes on what eigenlearning predicts", "eigenlearning",
-            slice(5, None), found.expected, 0.05,
+            "From d = 5 on it passes on what eigenlearning predicts",
+            "eigenlearning",
+            slice(5, None),
+            found.expected,
+            0.05,
         ),
         claim(
-            "In d = 2 and 3 it passes on about 1/d", "eigenlearning's limit", slice(2, 3),
-            1 / found.d, 0.2,
+            "In d = 2 and 3 it passes on about 1/d",
+            "eigenlearning's limit",
+            slice(2, 3),
+            1 / found.d,
+            0.2,
         ),
         runs.claim(
-            "The ReLU network of least norm is tempered in L₁", source, "slope of the risk",
-            slope(1), expect.near(0, 0.05), covers=line,
+            "The ReLU network of least norm is tempered in L₁",
+            source,
+            "slope of the risk",
+            slope(1),
+            expect.near(0, 0.05),
+            covers=line,
         ),
         runs.claim(
-            "In L₂ it is catastrophic, though slowly", source, "slope of the risk", slope(2),
-            expect.above(0.05), covers=line,
+            "In L₂ it is catastrophic, though slowly",
+            source,
+            "slope of the risk",
+            slope(2),
+            expect.above(0.05),
+            covers=line,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

@@ -53,11 +53,15 @@ def _cost(comparison: Comparison, measure: str, noise: str) -> Section:
     ]
     advice = comparison.advice()
     errors = f"Held-out {measure}: {'; '.join(' '.join(row) for row in rows)}."
-    return Section("What interpolating costs", [errors, noise, advice], (
-        f"<p><b>{escape(advice)}</b></p>{table(('fit', f'held-out {measure}'), rows)}"
-        f"<p>{noise}</p><p>Each row was predicted from four fifths of the others, and ± gives the "
-        f"95% interval. {_FITS}</p>"
-    ))  # fmt: skip
+    return Section(
+        "What interpolating costs",
+        [errors, noise, advice],
+        (
+            f"<p><b>{escape(advice)}</b></p>{table(('fit', f'held-out {measure}'), rows)}"
+            f"<p>{noise}</p><p>Each row was predicted from four fifths of the others, and ± gives "
+            f"the 95% interval. {_FITS}</p>"
+        ),
+    )
 
 
 def _together(
@@ -100,12 +104,16 @@ def of_numbers(kernel: kernels.Kernel, X: Floats, y: Floats) -> list[Section]:
             "plain interpolation depends on the features and the kernel, and not on the target. "
             f"{kinds} Open marks are fits that do not interpolate.",
         ),
-        Section("The spectrum", [f"The spectrum: {decomposed}"], (
-            f"{decomposed._repr_html_()}<p>The kernel's <i>eigenvectors</i> are patterns over the "
-            "rows, from coarse to fine. The larger its <i>eigenvalue</i>, the fewer rows it takes "
-            "to learn a pattern. So a target that lies in the first few is easy.</p>"
-        )),
-    ]  # fmt: skip
+        Section(
+            "The spectrum",
+            [f"The spectrum: {decomposed}"],
+            (
+                f"{decomposed._repr_html_()}<p>The kernel's <i>eigenvectors</i> are patterns over "
+                "the rows, from coarse to fine. The larger its <i>eigenvalue</i>, the fewer rows "
+                "it takes to learn a pattern. So a target that lies in the first few is easy.</p>"
+            ),
+        ),
+    ]
 
 
 class _SpikyClassifier(ClassifierMixin, BaseEstimator):

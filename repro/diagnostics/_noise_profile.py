@@ -101,10 +101,11 @@ class NoiseProfile(Report):
         }.get(self.verdict, f"It fits the flipped labels, and that is {self.verdict}.")
         low, high = self._passed_on()[1]
         closing = (
-            "It hardly beats guessing, so the flips show nothing." if self._guesses()
+            "It hardly beats guessing, so the flips show nothing."
+            if self._guesses()
             else f"That is {self.passed_on:.2f} of the harm that comes to one nearest neighbour "
             f"(95% interval: {low:.2f} to {high:.2f})."
-        )  # fmt: skip
+        )
         return (
             f"{opening} With {self.size:,} rows, flipping {self.flipped[-1]:.0%} of the labels "
             f"takes the test error from {self.error[0]:.1%} to {self.error[-1]:.1%}. {closing}"

@@ -135,9 +135,10 @@ class OverfittingReport(Report):
         if self.verdict == "undecided":
             opening = "It fits the noise."
             closing = (
-                " More rows or draws would show one." if low <= 0 <= high
+                " More rows or draws would show one."
+                if low <= 0 <= high
                 else " These rows do not tell whether it will level off."
-            )  # fmt: skip
+            )
         powers = f"{low:.2f} to {high:.2f}".replace("-", "−")
         return (
             f"{opening} {passed}. That share {self.trend} (95% interval of the power of n: "
@@ -171,9 +172,12 @@ def _last_step(estimator: BaseEstimator) -> BaseEstimator:
 
 
 def _measure(
-    estimator: BaseEstimator, train: "Floats | pd.DataFrame", new: "Floats | pd.DataFrame",
-    y: Floats, noise: Floats,
-) -> tuple[float, float]:  # fmt: skip
+    estimator: BaseEstimator,
+    train: "Floats | pd.DataFrame",
+    new: "Floats | pd.DataFrame",
+    y: Floats,
+    noise: Floats,
+) -> tuple[float, float]:
     """The amplification, and the share of the noise that stays in the training residuals."""
     noisy = last = clone(estimator).fit(train, y + noise)
     rows = train, new

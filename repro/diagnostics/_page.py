@@ -45,19 +45,34 @@ def _sections(table: Table, kernel_name: _KernelName) -> list[_findings.Section]
     notes.append(f"The diagnosis uses {len(rows):,} rows{sampled}.")
     said, columns = " ".join(notes), "; ".join(f"{name}: {how}" for name, how in table.readings)
     found = (_findings.of_numbers if y.dtype.kind == "f" else _findings.of_classes)(kernel, X, y)
-    return [*found, _findings.Section("How the table was read", [f"{said} {columns}."], (
-        f"<p>{escape(said)} Measurements were standardised, and the kernel is "
-        f"<code>{kernel}</code>."
-        f"</p>{_findings.table(('column', 'read as'), [*table.readings])}"
-    ))]  # fmt: skip
+    return [
+        *found,
+        _findings.Section(
+            "How the table was read",
+            [f"{said} {columns}."],
+            (
+                f"<p>{escape(said)} Measurements were standardised, and the kernel is "
+                f"<code>{kernel}</code>."
+                f"</p>{_findings.table(('column', 'read as'), [*table.readings])}"
+            ),
+        ),
+    ]
 
 
 def diagnose(
-    file: Path | str, target: str, drop: Sequence[str] = (), kernel: _KernelName = "ntk",
-    out: Path | str | None = None, *, task: Task | None = None, header: bool = True,
-    encoding: str = "utf-8", sheet: str | None = None, decimal: Decimal | None = None,
+    file: Path | str,
+    target: str,
+    drop: Sequence[str] = (),
+    kernel: _KernelName = "ntk",
+    out: Path | str | None = None,
+    *,
+    task: Task | None = None,
+    header: bool = True,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    decimal: Decimal | None = None,
     dates: DateOrder | None = None,
-) -> tuple[Path, list[str]]:  # fmt: skip
+) -> tuple[Path, list[str]]:
     """Ask what overfitting costs on a table, and write the answer as one page.
 
     Args:
@@ -95,9 +110,16 @@ def diagnose(
         files.require_ours(Path(out), _OPENING)
     file = Path(file)
     table = read_table(
-        file, target, drop, task=task, header=header, encoding=encoding, sheet=sheet,
-        decimal=decimal, dates=dates,
-    )  # fmt: skip
+        file,
+        target,
+        drop,
+        task=task,
+        header=header,
+        encoding=encoding,
+        sheet=sheet,
+        decimal=decimal,
+        dates=dates,
+    )
     asked = file.resolve(), table.target, sorted(drop), kernel, table.y.dtype.kind, sheet
     question = hashlib.sha256(repr(asked).encode()).hexdigest()[:12]
     opening = f'{_OPENING}\n<meta name="question" content="{question}">'
@@ -105,9 +127,13 @@ def diagnose(
         files.require_ours(Path(out), opening)
     sections, title = _sections(table, kernel), escape(f"{table.target} in {file.name}")
     lines = [
-        opening, _HEAD, f"<title>{title}</title>", f"<h1>Does it hurt to overfit {title}?</h1>",
-        *(f"<h2>{section.heading}</h2>\n{section.html}" for section in sections), "",
-    ]  # fmt: skip
+        opening,
+        _HEAD,
+        f"<title>{title}</title>",
+        f"<h1>Does it hurt to overfit {title}?</h1>",
+        *(f"<h2>{section.heading}</h2>\n{section.html}" for section in sections),
+        "",
+    ]
     numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
     pages = (Path(f"{file.stem}-diagnosis{number}.html") for number in numbers)
     page = Path(out or next(each for each in pages if files.may_write(each, opening)))

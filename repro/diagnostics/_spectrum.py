@@ -115,10 +115,11 @@ class SpectrumReport(Report):
         most, ranks = np.searchsorted(self.signal_shares.cumsum(), 0.9) + 1, self._fitted_ranks()
         noise = self.noise_variance / self.mean_square
         signal = (
-            "These rows show next to no signal in the target" if noise > 0.97
+            "These rows show next to no signal in the target"
+            if noise > 0.97
             else f"About {noise:.0%} of the target is noise, or too fine for these rows to learn. "
             f"The first {most:,} of {len(self.shares):,} eigenvectors carry 90% of the rest"
-        )  # fmt: skip
+        )
         return (
             f"From j = {ranks[0]} to {ranks[-1]} the eigenvalues fall about as j to the power "
             f"−{self.decay:.2f} ± {self.decay_error:.2f}. {signal}. "
@@ -212,6 +213,11 @@ def spectrum(
             errors.append(((fit(inputs[order[n:]]) - targets[order[n:]]) ** 2).sum(1).mean())
     predicted = theory.held_out_error(values, powers, counts, alpha)
     return SpectrumReport(
-        values, powers / powers.sum(), counts, predicted, np.reshape(errors, (len(orders), -1)),
-        float(powers.sum()), _decay_error(kernel, inputs, _ranks(values)),
-    )  # fmt: skip
+        values,
+        powers / powers.sum(),
+        counts,
+        predicted,
+        np.reshape(errors, (len(orders), -1)),
+        float(powers.sum()),
+        _decay_error(kernel, inputs, _ranks(values)),
+    )

@@ -91,10 +91,17 @@ def _target(
 
 
 def read_table(
-    file: Path, target: str, drop: Sequence[str] = (), *, task: Task | None = None,
-    header: bool = True, encoding: str = "utf-8", sheet: str | None = None,
-    decimal: Decimal | None = None, dates: DateOrder | None = None,
-) -> Table:  # fmt: skip
+    file: Path,
+    target: str,
+    drop: Sequence[str] = (),
+    *,
+    task: Task | None = None,
+    header: bool = True,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    decimal: Decimal | None = None,
+    dates: DateOrder | None = None,
+) -> Table:
     names, cells, separator, notes = read_cells(file, target, header, encoding, sheet)
     wanted = _place(target, names, file)
     dropped = {_place(name, names, file) for name in drop} - {wanted}

@@ -38,9 +38,13 @@ def _numbered(groups: ArrayLike | None, n: int) -> np.ndarray | None:
 
 
 def regression_data(
-    estimator: Regressor, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None,
-    groups: ArrayLike | None, images: bool = False,
-) -> Sample:  # fmt: skip
+    estimator: Regressor,
+    X: ArrayLike,
+    y: ArrayLike,
+    weights: ArrayLike | None,
+    groups: ArrayLike | None,
+    images: bool = False,
+) -> Sample:
     """Checked copies in the units of the fit, which changes to the caller's arrays leave alone."""
     checks.castable("X", X)
     checks.castable("y", y)
@@ -55,9 +59,13 @@ def regression_data(
 
 
 def classification_data(
-    estimator: Estimator, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None,
-    groups: ArrayLike | None, images: bool,
-) -> tuple[np.ndarray, Sample]:  # fmt: skip
+    estimator: Estimator,
+    X: ArrayLike,
+    y: ArrayLike,
+    weights: ArrayLike | None,
+    groups: ArrayLike | None,
+    images: bool,
+) -> tuple[np.ndarray, Sample]:
     """The classes, and the rows with one-hot targets."""
     checks.castable("X", X)
     with _CHECKING:

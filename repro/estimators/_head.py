@@ -108,11 +108,17 @@ class Trainer:
         # Once the head has shrunk every residual by e⁻⁶, the network hardly moves any more.
         enough = max(20, math.ceil(6 / (slower * pace * loads.min()))) if rho else self.epochs
         return networks.train_sgd(
-            self.spiked, rows.X, rows.y, [min(self.epochs, enough)],
+            self.spiked,
+            rows.X,
+            rows.y,
+            [min(self.epochs, enough)],
             _rule(self.optimiser, self.rate, self.given_rate, slower),  # type: ignore[arg-type]
-            seed=self.seed, batch_size=self.batch_size, loss=self.loss, weights=rows.weights,
+            seed=self.seed,
+            batch_size=self.batch_size,
+            loss=self.loss,
+            weights=rows.weights,
             variables=self.spiked.placed(self.start, self.sample.X, rho, self.sample.groups),
-        )  # fmt: skip
+        )
 
     def search(self, rows: Sample, error_of: Callable[[float], float]) -> dict[float, float]:
         """The errors of heights, a factor of three apart, as far as the error goes on falling."""

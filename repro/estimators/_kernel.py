@@ -26,9 +26,12 @@ class _Regularised(PathEstimator):
     candidates: ArrayLike | None
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-    ) -> Self:  # fmt: skip
+    ) -> Self:
         """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
         name, value = self._name, getattr(self, self._name)
         sample = self._prepare(
@@ -233,9 +236,12 @@ class MinNormRegressor(KernelEstimator):
         self.normalize_x, self.normalize_y = normalize_x, normalize_y
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-    ) -> Self:  # fmt: skip
+    ) -> Self:
         """Fit to the rows. Weights matter only where they are 0, and among rows with equal x."""
         x, targets, weights, _ = self._prepare(X, y, sample_weight, groups, ridge=0.0)
         self.fit_ = regression.interpolate(

@@ -91,9 +91,13 @@ class KernelEstimator(Regressor, WithKernel):
     random_state: RandomState = 0
 
     def _prepare(
-        self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, groups: ArrayLike | None,
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        weights: ArrayLike | None,
+        groups: ArrayLike | None,
         ridge: float | str,
-    ) -> Sample:  # fmt: skip
+    ) -> Sample:
         """The sample to fit. It sets `kernel_`, tuned under this ridge or else the best one."""
         _require_kernel("kernel", self.kernel)
         sample = regression_data(self, X, y, weights, groups)
@@ -163,10 +167,18 @@ class PathEstimator(KernelEstimator):
             is_whole, rows = len((counted := originals(rows)).X) == len(rows.X), counted
         parameter = "t" if name == "t" else "alpha"
         path = regression.choose(
-            parameter, self.kernel_, rows.X, rows.y, weights=rows.weights, candidates=candidates,
-            split=split, solver=self.solver, groups=rows.groups, seed=seed_of(self.random_state),
+            parameter,
+            self.kernel_,
+            rows.X,
+            rows.y,
+            weights=rows.weights,
+            candidates=candidates,
+            split=split,
+            solver=self.solver,
+            groups=rows.groups,
+            seed=seed_of(self.random_state),
             method="gcv" if method == "gcv" else "auto",
-        )  # fmt: skip
+        )
         values = (
             path.values
             if candidates is None

@@ -62,18 +62,25 @@ class KernelClassifier(ClassifierMixin, WithKernel):
         self.normalize_x, self.tune = normalize_x, tune
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-    ) -> Self:  # fmt: skip
+    ) -> Self:
         """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
         _require_kernel("kernel", self.kernel)
         self.classes_, sample = classification_data(self, X, y, sample_weight, groups, False)
         self.prior_ = np.average(sample.y, axis=0, weights=sample.weights)
         flow = KernelFlowRegressor(
-            self.kernel, np.inf if self.t == "auto" and self.kernel.signal_and_spikes() else self.t,
-            solver=self.solver, random_state=self.random_state, normalize_x=False,
-            normalize_y=False, tune=self.tune,
-        ).fit(sample.X, sample.y - self.prior_, sample.weights, sample.groups)  # fmt: skip
+            self.kernel,
+            np.inf if self.t == "auto" and self.kernel.signal_and_spikes() else self.t,
+            solver=self.solver,
+            random_state=self.random_state,
+            normalize_x=False,
+            normalize_y=False,
+            tune=self.tune,
+        ).fit(sample.X, sample.y - self.prior_, sample.weights, sample.groups)
         self.t_, self.path_, self.kernel_, self.fit_ = flow.t_, flow.path_, flow.kernel_, flow.fit_  # type: ignore[attr-defined]
         self._calibration = self._calibrated(units(sample))
         return self

@@ -105,10 +105,13 @@ class _WideNetwork(NetworkEstimator):
             reached = networks.t_opt(trial.times, [*curves.values()][-1])
             t = t if reached is None else reached
         self.history_ = history = train(
-            sample.X, sample.y, t, weights=sample.weights,
+            sample.X,
+            sample.y,
+            t,
+            weights=sample.weights,
             until_loss=0.01 if self.stop == "t_loss" else None,
             until_label_error=0 if self.stop == "t_label" else None,
-        )  # fmt: skip
+        )
         if self.stop == "t_loss":
             reached = networks.t_loss(history.times, history.loss)
         elif self.stop == "t_label":
@@ -191,9 +194,12 @@ class WideNetworkRegressor(Regressor, _WideNetwork):
         return {"error": unit * ((outputs - held.y) ** 2).sum(2) @ held.weights}
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-    ) -> Self:  # fmt: skip
+    ) -> Self:
         """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
         sample = regression_data(self, X, y, sample_weight, groups, self.network is not None)
         columns, self._output_shape = sample.y.reshape(len(sample.y), -1), sample.y.shape[1:]
@@ -269,9 +275,12 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         return curves
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-    ) -> Self:  # fmt: skip
+    ) -> Self:
         """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
         self.classes_, sample = classification_data(
             self, X, y, sample_weight, groups, self.network is not None

@@ -74,9 +74,12 @@ class SpikySmoothRegressor(PathEstimator):
         return super()._has_own_units(X) or not isinstance(self.gamma, str)
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-    ) -> Self:  # fmt: skip
+    ) -> Self:
         """Fit to the rows. Weights matter only where they are 0, and among rows with equal x."""
         sample = self._prepare(X, y, sample_weight, groups, ridge=self.rho)
         X, y, weights, _ = sample

@@ -223,9 +223,12 @@ class SpikyNetworkRegressor(Regressor, _SpikyNetwork):
     normalize_y = True
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-    ) -> Self:  # fmt: skip
+    ) -> Self:
         """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
         sample = regression_data(self, X, y, sample_weight, groups, images=True)
         self._output_shape = sample.y.shape[1:]
@@ -299,10 +302,16 @@ class SpikyNetworkClassifier(ClassifierMixin, _SpikyNetwork):
         loss: Loss = "squared",
     ) -> None:
         super().__init__(
-            network, rho, epochs=epochs, learning_rate=learning_rate, batch_size=batch_size,
-            validation_fraction=validation_fraction, random_state=random_state,
-            normalize_x=normalize_x, optimiser=optimiser,
-        )  # fmt: skip
+            network,
+            rho,
+            epochs=epochs,
+            learning_rate=learning_rate,
+            batch_size=batch_size,
+            validation_fraction=validation_fraction,
+            random_state=random_state,
+            normalize_x=normalize_x,
+            optimiser=optimiser,
+        )
         self.loss = loss
 
     def _centre(self) -> float:
@@ -312,9 +321,12 @@ class SpikyNetworkClassifier(ClassifierMixin, _SpikyNetwork):
         return logits_of_shares(outputs + self._centre()) if self.loss == "squared" else outputs
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None,
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-    ) -> Self:  # fmt: skip
+    ) -> Self:
         """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
         self.classes_, sample = classification_data(self, X, y, sample_weight, groups, images=True)
         self._calibration = Calibration()

@@ -53,15 +53,23 @@ class _Section:
         self.sliders = []
         for axis, (label, first) in layout.sliders.items():
             labels = [f"{value:,.10g}" for value in dataset[axis].values]
-            self.sliders.append(CategoricalSlider(
-                categories=labels, value=labels[first], title=label, sizing_mode="stretch_width",
-                stylesheets=[_SLIDER_STYLE], name=f"{layout.title}: {axis}",
-            ))  # fmt: skip
+            self.sliders.append(
+                CategoricalSlider(
+                    categories=labels,
+                    value=labels[first],
+                    title=label,
+                    sizing_mode="stretch_width",
+                    stylesheets=[_SLIDER_STYLE],
+                    name=f"{layout.title}: {axis}",
+                )
+            )
         self.plots, sentences = [self._plot(panel) for panel in layout.panels], self._sentences()
         self.reading = Div(
             text=sentences[tuple(first for _, first in layout.sliders.values())],
-            styles={"font-size": "1em"}, sizing_mode="stretch_width", name=layout.title,
-        )  # fmt: skip
+            styles={"font-size": "1em"},
+            sizing_mode="stretch_width",
+            name=layout.title,
+        )
         given = {"sliders": self.sliders, "feeds": self.feeds, "reading": self.reading}
         look_up = CustomJS(args=given | {"sentences": sentences.ravel().tolist()}, code=_LOOK_UP)
         for slider in self.sliders:
@@ -109,12 +117,16 @@ class _Section:
         from bokeh.plotting import figure
 
         plot = figure(
-            height=320, sizing_mode="stretch_width", tools="", toolbar_location=None,
-            x_axis_label=panel.x_label, y_axis_label=panel.y_label,
+            height=320,
+            sizing_mode="stretch_width",
+            tools="",
+            toolbar_location=None,
+            x_axis_label=panel.x_label,
+            y_axis_label=panel.y_label,
             y_range=panel.y_range,  # type: ignore[arg-type]
             x_axis_type="log" if panel.log_x else "linear",
             y_axis_type="log" if panel.log_y else "linear",
-        )  # fmt: skip
+        )
         plot.grid.visible, plot.axis.axis_label_text_font_style = False, "normal"
         plot.axis.axis_label_text_font_size, plot.axis.major_label_text_font_size = "16px", "14px"
         if panel.log_x:  # over less than two decades Bokeh would space the ticks evenly
@@ -130,8 +142,10 @@ class _Section:
         def caption(panel: Panel) -> str:
             keys = " ".join(
                 f'<span><span style="color: {COLOURS[mark.colour]}">{_KEYS[mark.kind]}</span> '
-                f"{escape(mark.label)}&ensp;</span>" for mark in panel.marks if mark.label
-            )  # fmt: skip
+                f"{escape(mark.label)}&ensp;</span>"
+                for mark in panel.marks
+                if mark.label
+            )
             return f"<figcaption><b>{escape(panel.title)}</b><br>{keys}</figcaption>"
 
         pairs = zip(self.layout.panels, self.plots, strict=True)

@@ -35,30 +35,52 @@ def early_stopping(kernel: kernels.Kernel = _NTK, target: _task.Target = _task.s
         rows = np.arange(0, len(grid), (len(grid) - 1) // (n - 1))
         y = truth[rows] + np.outer(_NOISES, np.random.default_rng(n).standard_normal(n))
         fits = regression.gradient_flow(kernel, grid[rows], y.T, _TIMES)(grid).swapaxes(1, 2)
-        cells.append(xr.Dataset({
-            "fit": (("t", "noise", "grid"), fits),
-            "training_error": (("t", "noise"), _task.mean_square(fits[..., rows] - y)),
-            "test_error": (("t", "noise"), _task.mean_square(fits - truth)),
-            "x": ("point", grid[rows]), "y": (("noise", "point"), y),
-        }, {"point": np.arange(n)}))  # fmt: skip
+        cells.append(
+            xr.Dataset(
+                {
+                    "fit": (("t", "noise", "grid"), fits),
+                    "training_error": (("t", "noise"), _task.mean_square(fits[..., rows] - y)),
+                    "test_error": (("t", "noise"), _task.mean_square(fits - truth)),
+                    "x": ("point", grid[rows]),
+                    "y": (("noise", "point"), y),
+                },
+                {"point": np.arange(n)},
+            )
+        )
     found = xr.concat(cells, "n", join="outer").assign(truth=("grid", truth))
     found = found.assign_coords(t=_TIMES, n=list(_SIZES), noise=list(_NOISES), grid=grid)
     over_time = found[list(ERRORS)].clip(1e-12).rename(t="time")
     found = found.assign(training_curve=over_time.training_error, test_curve=over_time.test_error)
     top = 3 * max(1, float(found.test_error.max()))
-    return View(found, Layout(
-        "Early stopping",
-        "Slide the time up, and watch the fit go from flat to good to straight lines between the "
-        "points. Then add points: that helps the best fit, and hardly the last one.",
-        {"t": ("time of training t", 12), "n": ("points n", 3), "noise": ("noise σ", 2)},
-        [
-            Panel("The fit", "x", "y", _task.span(truth, 1.7),
-                  [TRUTH, Mark("grid", "fit", "the fit", "blue"), DATA]),
-            Panel("The errors over time", "time of training t", "error", (1e-3, top), [
-                Mark("time", "training_curve", "training error", "sky", "dashed"),
-                Mark("time", "test_curve", "test error", "blue"),
-                Mark("t", "test_error", "now", "red", "ring"),
-            ], log_x=True, log_y=True),
-        ],
-        ERRORS,
-    ))  # fmt: skip
+    return View(
+        found,
+        Layout(
+            "Early stopping",
+            "Slide the time up, and watch the fit go from flat to good to straight lines between "
+            "the points. Then add points: that helps the best fit, and hardly the last one.",
+            {"t": ("time of training t", 12), "n": ("points n", 3), "noise": ("noise σ", 2)},
+            [
+                Panel(
+                    "The fit",
+                    "x",
+                    "y",
+                    _task.span(truth, 1.7),
+                    [TRUTH, Mark("grid", "fit", "the fit", "blue"), DATA],
+                ),
+                Panel(
+                    "The errors over time",
+                    "time of training t",
+                    "error",
+                    (1e-3, top),
+                    [
+                        Mark("time", "training_curve", "training error", "sky", "dashed"),
+                        Mark("time", "test_curve", "test error", "blue"),
+                        Mark("t", "test_error", "now", "red", "ring"),
+                    ],
+                    log_x=True,
+                    log_y=True,
+                ),
+            ],
+            ERRORS,
+        ),
+    )

@@ -66,20 +66,37 @@ def kinds(kernel: kernels.Kernel = _NTK, target: _task.Target = _task.sine) -> V
     found = found.assign({f"{k}_curve": found[f"{k}_typical"].rename(n="size") for k in _KINDS})
     curves = [Mark("size", f"{k}_curve", k, colour) for k, (_, colour) in _KINDS.items()]
     rings = [Mark("n", f"{k}_typical", "", colour, "ring") for k, (_, colour) in _KINDS.items()]
-    return View(found.assign(truth=("grid", truth)), Layout(
-        "Benign, tempered, catastrophic",
-        "All three fits pass through every point, and the third is the ReLU network that does so "
-        "with the least weights. Add points, and watch the test error: it falls where overfitting "
-        "is <i>benign</i>, stays level where it is <i>tempered</i>, and grows, here slowly, where "
-        "it is <i>catastrophic</i>.",
-        {"n": ("points n", 2)},
-        [
-            *(Panel(title, "x", "y", _task.span(truth, 3),
-                    [Mark("fine", kind, "the fit", colour), TRUTH, DATA])
-              for kind, (title, colour) in _KINDS.items()),
-            Panel(f"The median test error of {_DRAWS} draws", "points n", "test error", (1e-3, 10),
-                  [*curves, *rings], log_x=True, log_y=True),
-        ],
-        {"training_error": "training error of each"}
-        | {f"{k}_error": f"test error, {k}" for k in _KINDS},
-    ))  # fmt: skip
+    return View(
+        found.assign(truth=("grid", truth)),
+        Layout(
+            "Benign, tempered, catastrophic",
+            "All three fits pass through every point, and the third is the ReLU network that "
+            "does so with the least weights. Add points, and watch the test error: it falls "
+            "where overfitting is <i>benign</i>, stays level where it is <i>tempered</i>, and "
+            "grows, here slowly, where it is <i>catastrophic</i>.",
+            {"n": ("points n", 2)},
+            [
+                *(
+                    Panel(
+                        title,
+                        "x",
+                        "y",
+                        _task.span(truth, 3),
+                        [Mark("fine", kind, "the fit", colour), TRUTH, DATA],
+                    )
+                    for kind, (title, colour) in _KINDS.items()
+                ),
+                Panel(
+                    f"The median test error of {_DRAWS} draws",
+                    "points n",
+                    "test error",
+                    (1e-3, 10),
+                    [*curves, *rings],
+                    log_x=True,
+                    log_y=True,
+                ),
+            ],
+            {"training_error": "training error of each"}
+            | {f"{k}_error": f"test error, {k}" for k in _KINDS},
+        ),
+    )

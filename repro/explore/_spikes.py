@@ -48,42 +48,76 @@ def spikes(kernel: kernels.Kernel | None = None, target: _task.Target = np.cos) 
             regression.interpolate(spiky, points[rows], y),
             activations.spiky_relu(gamma, rho),
         )
-        found.append([
-            fit.signal(points), fit.spikes(points), spiky(_on_circle(offsets), np.eye(1, 2))[:, 0],
-            (ripple if kernel is None else ripple.spike)(z),
-        ])  # fmt: skip
+        found.append(
+            [
+                fit.signal(points),
+                fit.spikes(points),
+                spiky(_on_circle(offsets), np.eye(1, 2))[:, 0],
+                (ripple if kernel is None else ripple.spike)(z),
+            ]
+        )
     signal, own, similarity, activation = (
         np.reshape(each, (len(_RHOS), len(_GAMMAS), -1)) for each in zip(*found, strict=True)
     )
     both, fits = ("rho", "gamma"), signal + own
-    dataset = xr.Dataset({
-        "fit": ((*both, "grid"), fits), "signal": ((*both, "grid"), signal),
-        "spikes": ((*both, "grid"), own), "kernel": ((*both, "offset"), similarity),
-        "activation": ((*both, "z"), activation),
-        "training_error": (both, _task.mean_square(fits[..., rows] - y)),
-        "test_error": (both, _task.mean_square(fits - truth)),
-        "truth": ("grid", truth), "x": ("point", grid[rows]), "y": ("point", y),
-    }, {"rho": list(_RHOS), "gamma": list(_GAMMAS), "grid": grid, "offset": offsets,
-    "z": z})  # fmt: skip
+    dataset = xr.Dataset(
+        {
+            "fit": ((*both, "grid"), fits),
+            "signal": ((*both, "grid"), signal),
+            "spikes": ((*both, "grid"), own),
+            "kernel": ((*both, "offset"), similarity),
+            "activation": ((*both, "z"), activation),
+            "training_error": (both, _task.mean_square(fits[..., rows] - y)),
+            "test_error": (both, _task.mean_square(fits - truth)),
+            "truth": ("grid", truth),
+            "x": ("point", grid[rows]),
+            "y": ("point", y),
+        },
+        {"rho": list(_RHOS), "gamma": list(_GAMMAS), "grid": grid, "offset": offsets, "z": z},
+    )
     span, peak = _task.span(truth, 1.3), float(similarity[0, 0].max())
-    return View(dataset, Layout(
-        "Spikes",
-        "A <i>kernel</i> says how much one point influences another, and a ripple on a network's "
-        "<i>activation</i> puts a spike on its kernel. Raise the spike from 0: the fit still meets "
-        "every point, but the spikes take up the noise. Then widen the spike until it does harm.",
-        {"rho": ("height ρ", 4), "gamma": ("width γ", 1)},
-        [
-            Panel("The kernel", "angle between two points", "influence", (0, peak + 3.2),
-                  [Mark("offset", "kernel", "", "red")]),
-            Panel("The activation" if kernel is None else "The spike's activation",
-                  "input of a neuron", "output", (-0.6, 1.4), [Mark("z", "activation", "", "red")]),
-            Panel(
-                "The fit", "angle", "y", span, [TRUTH, Mark("grid", "fit", "the fit", "blue"), DATA]
-            ),
-            Panel("Its two parts", "angle", "y", span, [
-                Mark("grid", "spikes", "spikes", "purple"),
-                Mark("grid", "signal", "signal", "green"),
-            ]),
-        ],
-        ERRORS,
-    ))  # fmt: skip
+    return View(
+        dataset,
+        Layout(
+            "Spikes",
+            "A <i>kernel</i> says how much one point influences another, and a ripple on a "
+            "network's <i>activation</i> puts a spike on its kernel. Raise the spike from 0: the "
+            "fit still meets every point, but the spikes take up the noise. Then widen the spike "
+            "until it does harm.",
+            {"rho": ("height ρ", 4), "gamma": ("width γ", 1)},
+            [
+                Panel(
+                    "The kernel",
+                    "angle between two points",
+                    "influence",
+                    (0, peak + 3.2),
+                    [Mark("offset", "kernel", "", "red")],
+                ),
+                Panel(
+                    "The activation" if kernel is None else "The spike's activation",
+                    "input of a neuron",
+                    "output",
+                    (-0.6, 1.4),
+                    [Mark("z", "activation", "", "red")],
+                ),
+                Panel(
+                    "The fit",
+                    "angle",
+                    "y",
+                    span,
+                    [TRUTH, Mark("grid", "fit", "the fit", "blue"), DATA],
+                ),
+                Panel(
+                    "Its two parts",
+                    "angle",
+                    "y",
+                    span,
+                    [
+                        Mark("grid", "spikes", "spikes", "purple"),
+                        Mark("grid", "signal", "signal", "green"),
+                    ],
+                ),
+            ],
+            ERRORS,
+        ),
+    )

@@ -42,34 +42,64 @@ def width(
     truth = _task.values(target, grid)
     x, y = grid[rows], truth[rows] + _NOISE * np.random.default_rng(0).standard_normal(_POINTS)
     limit = regression.gradient_flow(each[0].limit_ntk(), x, y, _TIMES)(grid)
-    fits = np.array([
-        networks.train_flow(network, x, y, _TIMES, probe=grid, records_per_decade=10).probe[..., 0]
-        for network in progress.track(each, "networks")
-    ], float)  # fmt: skip
-    found = xr.Dataset({
-        "fit": (("m", "t", "grid"), fits), "limit": (("t", "grid"), limit),
-        "training_error": (("m", "t"), _task.mean_square(fits[..., rows] - y)),
-        "test_error": (("m", "t"), _task.mean_square(fits - truth)),
-        "distance": (("m", "t"), _task.mean_square(fits - limit) ** 0.5),
-        "truth": ("grid", truth), "x": ("point", x), "y": ("point", y),
-    }, {"m": [network.width for network in each], "t": list(_TIMES), "grid": grid})  # fmt: skip
+    fits = np.array(
+        [
+            networks.train_flow(network, x, y, _TIMES, probe=grid, records_per_decade=10).probe[
+                ..., 0
+            ]
+            for network in progress.track(each, "networks")
+        ],
+        float,
+    )
+    found = xr.Dataset(
+        {
+            "fit": (("m", "t", "grid"), fits),
+            "limit": (("t", "grid"), limit),
+            "training_error": (("m", "t"), _task.mean_square(fits[..., rows] - y)),
+            "test_error": (("m", "t"), _task.mean_square(fits - truth)),
+            "distance": (("m", "t"), _task.mean_square(fits - limit) ** 0.5),
+            "truth": ("grid", truth),
+            "x": ("point", x),
+            "y": ("point", y),
+        },
+        {"m": [network.width for network in each], "t": list(_TIMES), "grid": grid},
+    )
     found["distances"] = found.distance.rename(m="width")
     ends = float(found.distance.min()) / 2, 2 * float(found.distance.max())
-    return View(found, Layout(
-        "Width",
-        "An infinitely wide network trains by a simple formula, that of its <i>neural tangent "
-        "kernel</i> (NTK). Widen this real network, and watch it close in on that limit. Then "
-        "train for longer, and see how much more width it takes.",
-        {"m": ("neurons m", min(1, len(each) - 1)), "t": ("time of training t", 5)},
-        [
-            Panel("A network and its limit", "x", "y", _task.span(truth, 1.2), [
-                TRUTH, Mark("grid", "limit", "the NTK", "orange"),
-                Mark("grid", "fit", "the network", "blue"), DATA,
-            ]),
-            Panel("How far apart they are", "neurons m", "distance", ends, [
-                Mark("width", "distances", "at this time", "blue"),
-                Mark("m", "distance", "this network", "red", "ring"),
-            ], log_x=True, log_y=True),
-        ],
-        ERRORS | {"distance": "distance from the NTK"},
-    ))  # fmt: skip
+    return View(
+        found,
+        Layout(
+            "Width",
+            "An infinitely wide network trains by a simple formula, that of its <i>neural tangent "
+            "kernel</i> (NTK). Widen this real network, and watch it close in on that limit. Then "
+            "train for longer, and see how much more width it takes.",
+            {"m": ("neurons m", min(1, len(each) - 1)), "t": ("time of training t", 5)},
+            [
+                Panel(
+                    "A network and its limit",
+                    "x",
+                    "y",
+                    _task.span(truth, 1.2),
+                    [
+                        TRUTH,
+                        Mark("grid", "limit", "the NTK", "orange"),
+                        Mark("grid", "fit", "the network", "blue"),
+                        DATA,
+                    ],
+                ),
+                Panel(
+                    "How far apart they are",
+                    "neurons m",
+                    "distance",
+                    ends,
+                    [
+                        Mark("width", "distances", "at this time", "blue"),
+                        Mark("m", "distance", "this network", "red", "ring"),
+                    ],
+                    log_x=True,
+                    log_y=True,
+                ),
+            ],
+            ERRORS | {"distance": "distance from the NTK"},
+        ),
+    )

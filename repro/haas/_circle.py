@@ -91,9 +91,15 @@ def train_both(
     """What `train_sgd` returns for each network."""
     probe, rate = on_circle(equispaced(config.test_size)), 2 * config.learning_rate
     train = partial(
-        networks.train_sgd, x=x, y=y, epochs=epochs, optimiser=rate, seed=seed, batch_size=1,
+        networks.train_sgd,
+        x=x,
+        y=y,
+        epochs=epochs,
+        optimiser=rate,
+        seed=seed,
+        batch_size=1,
         probe=probe,
-    )  # fmt: skip
+    )
     both = both_networks(config)
     if np.size(seed) > 1:  # those fill the cores by themselves
         return {name: train(network) for name, network in both.items()}
@@ -107,7 +113,7 @@ def errors(history: "networks.History") -> dict[str, Any]:
         "epoch": ("epoch", history.times.astype(int)),
         "error": ("epoch", np.sqrt(2 * history.loss)),
         "risk": ("epoch", ((history.probe[..., 0] - truth) ** 2).mean(1)),
-    }  # fmt: skip
+    }
 
 
 def kernel_risk(config: Config, fit: "regression.Fit") -> Floats:

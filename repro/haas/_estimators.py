@@ -44,11 +44,15 @@ def _fit(name: str, d: int, x: Floats, y: Floats) -> "regression.Fit":
         return regression.gradient_flow(kernels.ReluNTK(), x, y, t, solver=solver)
     spike = kernels.Laplace(_gamma(n, d))
     interpolating = [
-        laplace, kernels.Matern(1.0, 1.5),
-        kernels.ReluNTK(1), kernels.ReluNTK(3), kernels.ReluNNGP(1), kernels.ReluNNGP(3),
+        laplace,
+        kernels.Matern(1.0, 1.5),
+        kernels.ReluNTK(1),
+        kernels.ReluNTK(3),
+        kernels.ReluNNGP(1),
+        kernels.ReluNNGP(3),
         kernels.SpikySmooth(laplace, spike, n ** (-1 / (4 * d))),
         kernels.SpikySmooth(laplace, spike, 0.1 * n ** (d / (2 * d + 1))),
-    ]  # fmt: skip
+    ]
     return regression.interpolate(interpolating[(INTERPOLANTS + SPIKY).index(name)], x, y)
 
 
@@ -87,12 +91,14 @@ def measure(
         with withheld(AccuracyWarning):
             fit = _fit(name, d, x, columns)
         predicted = fit(test)
-        rows.append([
-            np.mean((predicted[:, 0] - _target(test)) ** 2),
-            np.mean((fit(x)[:, 0] - y) ** 2),
-            _spike_norm(fit.spikes(x)[:, 0], n, d) if name in SPIKY else fit.rkhs_norm()[0],
-            np.mean(predicted[:, 1:] ** 2),
-        ])  # fmt: skip
+        rows.append(
+            [
+                np.mean((predicted[:, 0] - _target(test)) ** 2),
+                np.mean((fit(x)[:, 0] - y) ** 2),
+                _spike_norm(fit.spikes(x)[:, 0], n, d) if name in SPIKY else fit.rkhs_norm()[0],
+                np.mean(predicted[:, 1:] ** 2),
+            ]
+        )
     measures = zip(
         ("estimator", "risk", "train_error", "norm", "variance"),
         (names, *np.array(rows).T),

@@ -101,9 +101,15 @@ def _trained(
     (x, y, _, _, seeds), wanted = zip(*samples, strict=True), FITTED * config.noise
     rule, steps = _heavy_ball(network.limit_ntk(), samples, wanted)
     return networks.train_sgd(
-        network, x, y, _PATIENCE * steps, rule, seed=seeds, batch_size=len(x[0]),
+        network,
+        x,
+        y,
+        _PATIENCE * steps,
+        rule,
+        seed=seeds,
+        batch_size=len(x[0]),
         until_loss=wanted**2 / np.square(y).mean(1).max(),
-    )  # fmt: skip
+    )
 
 
 def _limit(network: "networks.MirroredNetwork", sample: _Sample) -> Floats:
@@ -136,15 +142,18 @@ def risks(config: Config, draw: int, n: int) -> dict[str, Any]:
     (run,), relu = _trained(config, network, [sample]), _network(2, 1, 0).limit_ntk()
     predicted, limit, error = run(test)[:, 0], _limit(network, sample), np.sqrt(2 * run.loss[-1])
     return {
-        "network": sample.risk(predicted), "limit": sample.risk(limit), "train_error": error,
+        "network": sample.risk(predicted),
+        "limit": sample.risk(limit),
+        "train_error": error,
         "distance": np.mean((predicted - limit) ** 2),
         "relu": sample.risk(regression.interpolate(relu, x, y)(test)),
         "strength": ("strength", _STRENGTHS),
         "ridge": ("strength", sample.risk(regression.ridge(relu, x, y, _STRENGTHS)(test))),
         "stopped": (
-            "strength", sample.risk(regression.gradient_flow(relu, x, y, n / _STRENGTHS)(test))
+            "strength",
+            sample.risk(regression.gradient_flow(relu, x, y, n / _STRENGTHS)(test)),
         ),
-    }  # fmt: skip
+    }
 
 
 def widths(config: Config, varied: str, factor: float) -> dict[str, Any]:
@@ -158,22 +167,26 @@ def widths(config: Config, varied: str, factor: float) -> dict[str, Any]:
         config.narrowest << k for k in range((config.widest // config.narrowest).bit_length())
     ):
         network = _network(m, float(gamma), float(rho))
-        found[m] = np.array([
+        found[m] = np.array(
             [
-                np.sqrt(2 * run.loss[-1]) / config.noise,
-                np.sqrt(np.mean((run(own.test)[:, 0] - _limit(network, own)) ** 2)) / config.noise,
-                _phase_moved(run, own, gamma),
+                [
+                    np.sqrt(2 * run.loss[-1]) / config.noise,
+                    np.sqrt(np.mean((run(own.test)[:, 0] - _limit(network, own)) ** 2))
+                    / config.noise,
+                    _phase_moved(run, own, gamma),
+                ]
+                for run, own in zip(_trained(config, network, samples), samples, strict=True)
             ]
-            for run, own in zip(_trained(config, network, samples), samples, strict=True)
-        ])  # fmt: skip
+        )
         if (found[m][:, :2] <= (FITTED, CLOSE)).all():
             break
     columns = zip(
         ("train_error", "distance", "phase"), np.transpose([*found.values()]), strict=True
     )
     return {name: ("draw m", values) for name, values in columns} | {
-        "m": ("m", list(found)), "scale": round(size) * variance / (rho * gamma),
-    }  # fmt: skip
+        "m": ("m", list(found)),
+        "scale": round(size) * variance / (rho * gamma),
+    }
 
 
 def overlap(config: Config, n: int) -> dict[str, Any]:

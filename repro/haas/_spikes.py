@@ -58,15 +58,19 @@ def arrays(config: Config, kind: Kind) -> dict[str, Any]:
     terms = int(4 / min(config.coefficient_gammas))
     squared_norms, kernel_errors = np.transpose([_integrals(g, kind) for g in config.gammas])
     return {
-        "x": ("x", X), "gamma": ("gamma", config.gammas), "signs": ("signs", _SIGNS),
+        "x": ("x", X),
+        "gamma": ("gamma", config.gammas),
+        "signs": ("signs", _SIGNS),
         "activation": ("signs gamma x", [curves(signs) for signs in _SIGNS]),
-        "squared_norm": ("gamma", squared_norms), "kernel_error": ("gamma", kernel_errors),
+        "squared_norm": ("gamma", squared_norms),
+        "kernel_error": ("gamma", kernel_errors),
         "bandwidth": ("bandwidth", config.coefficient_gammas),
         "degree": ("degree", np.arange(terms + 1)),
         "coefficients": (
-            "bandwidth degree", [activations.hermite_coefficients(s, terms + 1) for s in series]
+            "bandwidth degree",
+            [activations.hermite_coefficients(s, terms + 1) for s in series],
         ),
-    }  # fmt: skip
+    }
 
 
 def draw(result: runs.Result, kind: str) -> "Figure":
@@ -98,8 +102,10 @@ def covering(result: runs.Result) -> str:
 
 def kernel_claim(result: runs.Result, kind: str) -> runs.Claim:
     return runs.claim(
-        f"The activation's {kind.upper()} is the Gaussian spike", "Figure 3",
-        "largest error of the kernel found by quadrature", result["kernel_error"].max(),
+        f"The activation's {kind.upper()} is the Gaussian spike",
+        "Figure 3",
+        "largest error of the kernel found by quadrature",
+        result["kernel_error"].max(),
         expect.below(1e-6),  # the quadrature leaves out 4e-8 of the mass on each axis
         covers=covering(result),
-    )  # fmt: skip
+    )

@@ -58,10 +58,12 @@ def _curves(config: Config, kind: Kind, family: str) -> dict[str, Any]:
         curves.append([each(X) for each in series])
     names = ["+", "++--", *(f"random {draw + 1}" for draw in range(config.random_draws))]
     return {
-        "x": ("x", X), "gamma": ("gamma", gammas), "signs": ("signs", names),
+        "x": ("x", X),
+        "gamma": ("gamma", gammas),
+        "signs": ("signs", names),
         "activation": ("gamma signs x", np.array(curves, np.float32)),
         "kernel_error": ("gamma signs", errors),
-    }  # fmt: skip
+    }
 
 
 def compute(config: Config) -> runs.Result[Config]:
@@ -101,12 +103,16 @@ PICTURES = {
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     spikes = result.dataset.activation.sel(family="spike", signs="++--").dropna("gamma")
     slopes = runs.slope("gamma", abs(spikes).max("x")).value
-    return [runs.claim(
-        "As it narrows, the NTK spike fades as √γ, and the NNGP spike keeps its amplitude",
-        "activation grids", "slope of each amplitude against γ, less ½ and 0",
-        None if slopes is None else slopes - [0.5, 0], expect.near(0, 0.05),
-        covers=runs.covering("activations with the signs ++−−", γ=spikes.gamma),
-    )]  # fmt: skip
+    return [
+        runs.claim(
+            "As it narrows, the NTK spike fades as √γ, and the NNGP spike keeps its amplitude",
+            "activation grids",
+            "slope of each amplitude against γ, less ½ and 0",
+            None if slopes is None else slopes - [0.5, 0],
+            expect.near(0, 0.05),
+            covers=runs.covering("activations with the signs ++−−", γ=spikes.gamma),
+        )
+    ]
 
 
 if __name__ == "__main__":

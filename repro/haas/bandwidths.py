@@ -53,17 +53,22 @@ def _risks(config: Config, draw: int, n: int) -> dict[str, Any]:
 def compute(config: Config) -> runs.Result[Config]:
     x, y = _sample(config, config.points, 0)
     grid = np.union1d(np.linspace(0, 1, 2_001), x)
-    return runs.Result(config, runs.with_sections(
-        runs.grid(_risks, config, {"draw": range(config.draws), "n": config.sizes}),
-        example={
-            "x": ("point", x), "y": ("point", y), "grid": ("grid", grid),
-            "bandwidth": ("bandwidth", ["large", "small"]),
-            "fit": (
-                "bandwidth grid",
-                [_fit(gamma, x, y)(grid) for gamma in (config.large, config.small)]
-            ),
-        },
-    ))  # fmt: skip
+    return runs.Result(
+        config,
+        runs.with_sections(
+            runs.grid(_risks, config, {"draw": range(config.draws), "n": config.sizes}),
+            example={
+                "x": ("point", x),
+                "y": ("point", y),
+                "grid": ("grid", grid),
+                "bandwidth": ("bandwidth", ["large", "small"]),
+                "fit": (
+                    "bandwidth grid",
+                    [_fit(gamma, x, y)(grid) for gamma in (config.large, config.small)],
+                ),
+            },
+        ),
+    )
 
 
 @runs.styled
@@ -106,23 +111,33 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
 
     return [
         runs.claim(
-            "A large bandwidth spreads the noise between the points", source,
+            "A large bandwidth spreads the noise between the points",
+            source,
             "risk/σ², which is ⅔ for linear interpolation",
-            runs.mean(largest.isel(gamma=-1) / config.noise**2), expect.near(2 / 3, 0.1),
-            covers=covers, enough=enough,
+            runs.mean(largest.isel(gamma=-1) / config.noise**2),
+            expect.near(2 / 3, 0.1),
+            covers=covers,
+            enough=enough,
         ),
         runs.claim(
-            "A small bandwidth predicts 0 between the points", source, "risk, against ‖f*‖² = ½",
-            runs.mean(largest.isel(gamma=0)), expect.near(0.5, 0.02), covers=covers,
+            "A small bandwidth predicts 0 between the points",
+            source,
+            "risk, against ‖f*‖² = ½",
+            runs.mean(largest.isel(gamma=0)),
+            expect.near(0.5, 0.02),
+            covers=covers,
             enough=max(config.sizes) <= 100_000,
         ),
         runs.claim(
-            "The best bandwidth's risk does not fall with n", source,
+            "The best bandwidth's risk does not fall with n",
+            source,
             "slope, where a consistent fit has −⅔",
-            runs.jackknife(best_slope, risk) if risk.n.size > 1 else None, expect.near(0, 0.1),
-            covers=runs.covering("kernels", n=risk.n, draws=config.draws), enough=enough,
+            runs.jackknife(best_slope, risk) if risk.n.size > 1 else None,
+            expect.near(0, 0.1),
+            covers=runs.covering("kernels", n=risk.n, draws=config.draws),
+            enough=enough,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

@@ -45,10 +45,25 @@ PRESETS = {
     "smoke": Config(dimensions=(1, 2), sizes=(10, 30), line_sizes=(200,), draws=1, test_size=100),
 }
 
-_STYLES = dict(zip((*INTERPOLANTS, *STOPPED, *SPIKY, TUNED), [
-    ("blue", "-"), ("sky", "-"), ("orange", "--"), ("orange", ":"), ("grey", "-"), ("grey", ":"),
-    ("blue", ":"), ("orange", "-."), ("purple", "s-"), ("red", "o-"), ("green", "-"),
-], strict=True))  # fmt: skip
+_STYLES = dict(
+    zip(
+        (*INTERPOLANTS, *STOPPED, *SPIKY, TUNED),
+        [
+            ("blue", "-"),
+            ("sky", "-"),
+            ("orange", "--"),
+            ("orange", ":"),
+            ("grey", "-"),
+            ("grey", ":"),
+            ("blue", ":"),
+            ("orange", "-."),
+            ("purple", "s-"),
+            ("red", "o-"),
+            ("green", "-"),
+        ],
+        strict=True,
+    )
+)
 _FURTHER_TASKS = "varying noise", "sphere"  # both in two dimensions
 
 
@@ -191,11 +206,14 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     )
 
     def claim(
-        name: str, source: str, quantity: str, measured: "xr.DataArray | runs.Estimate | None",
+        name: str,
+        source: str,
+        quantity: str,
+        measured: "xr.DataArray | runs.Estimate | None",
         expected: expect.Expectation,
         of: "xr.DataArray",
         enough: bool = is_large,
-    ) -> runs.Claim:  # fmt: skip
+    ) -> runs.Claim:
         sizes = runs.covering(
             "kernels", d=of.dimension, n=of.dropna("n", how="all").n, draws=of.draw.size
         )
@@ -212,12 +230,14 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     found = [
         claim(
             f"{name}: the overfitted risk keeps a share of the noise",
-            harmful + ", corollary" * ("N" in name), "least mean risk/σ² over n, for each task",
-            (own := of(tasks.risk, name)).mean("draw").min("n").dropna("task"), expect.above(0.1),
+            harmful + ", corollary" * ("N" in name),
+            "least mean risk/σ² over n, for each task",
+            (own := of(tasks.risk, name)).mean("draw").min("n").dropna("task"),
+            expect.above(0.1),
             own,
         )
         for name in (*INTERPOLANTS, *STOPPED)
-    ]  # fmt: skip
+    ]
     errors, (falling, growing) = of(tasks.train_error, STOPPED), SPIKY
     # The upper ends keep "falls" apart from "levels off" in up to three dimensions.
     near = expect.between(-0.1, 0.08)
@@ -225,55 +245,87 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     optimal = -(d + 1) / (2 * d + 1)
     found += [
         claim(
-            "Ridge and flow are stopped below the noise level", "assumption (O)",
+            "Ridge and flow are stopped below the noise level",
+            "assumption (O)",
             "largest mean training error/σ² from n = 500 on",
             errors.sel(n=slice(500, None)).mean("draw").max() if is_large else None,
-            expect.below(0.8), errors,
+            expect.below(0.8),
+            errors,
         ),
         claim(
-            "The variance of Laplace, NTK, ridge and flow levels off", harmful,
-            "slope for each task and fit", _slopes(own := of(tasks.variance, ROUGH)),
-            expect.above(-0.1), own,
+            "The variance of Laplace, NTK, ridge and flow levels off",
+            harmful,
+            "slope for each task and fit",
+            _slopes(own := of(tasks.variance, ROUGH)),
+            expect.above(-0.1),
+            own,
         ),
         claim(
-            "Their risk levels off", harmful, "slope for each d and fit",
-            _slopes(own := of(cubes.risk, ROUGH)), expect.above(-0.1), own, has_no_bias,
+            "Their risk levels off",
+            harmful,
+            "slope for each d and fit",
+            _slopes(own := of(cubes.risk, ROUGH)),
+            expect.above(-0.1),
+            own,
+            has_no_bias,
         ),
         # Ridge ρ/n leaves (n/ρ)^(d/(d+1)) degrees of freedom, out of n.
         claim(
-            "With ρ = n^(−1/4d) the spiky-smooth variance falls as n^(−3/(4d+4))", benign,
+            "With ρ = n^(−1/4d) the spiky-smooth variance falls as n^(−3/(4d+4))",
+            benign,
             "slope less that, for each d",
-            _excess(_slopes(own := of(cubes.variance, falling)), stated), near, own,
+            _excess(_slopes(own := of(cubes.variance, falling)), stated),
+            near,
+            own,
         ),
         claim(
-            "Its risk, in which the bias falls faster, does so at least", benign,
-            "slope less that, for each d", _excess(_slopes(own := of(cubes.risk, falling)), stated),
-            expect.below(0.08), own,
+            "Its risk, in which the bias falls faster, does so at least",
+            benign,
+            "slope less that, for each d",
+            _excess(_slopes(own := of(cubes.risk, falling)), stated),
+            expect.below(0.08),
+            own,
         ),
         claim(
-            "With ρ ∝ n^(d/(2d+1)) it converges at the optimal rate or faster", benign,
+            "With ρ ∝ n^(d/(2d+1)) it converges at the optimal rate or faster",
+            benign,
             "slope of the risk less the optimal one, for each d",
-            _excess(_slopes(own := of(cubes.risk, growing)), optimal), expect.below(0.1), own,
+            _excess(_slopes(own := of(cubes.risk, growing)), optimal),
+            expect.below(0.1),
+            own,
         ),
         claim(
-            "The spiky-smooth norm outgrows the least interpolating norm", "assumption (N)",
-            "slope of the ratio, for each task and ρ", _slopes(own := of(tasks.norm, SPIKY)),
-            expect.above(0.1), own,
+            "The spiky-smooth norm outgrows the least interpolating norm",
+            "assumption (N)",
+            "slope of the ratio, for each task and ρ",
+            _slopes(own := of(tasks.norm, SPIKY)),
+            expect.above(0.1),
+            own,
         ),
-    ]  # fmt: skip
+    ]
     if rate := result.section("rate"):
         own = of(rate.risk, growing).assign_coords(dimension=2)
-        found.append(claim(
-            "It has that rate with varying noise, and on the sphere, too", benign,
-            "slope of the risk less the optimal one, for each task", _excess(_slopes(own), -3 / 5),
-            expect.below(0.1), own,
-        ))  # fmt: skip
+        found.append(
+            claim(
+                "It has that rate with varying noise, and on the sphere, too",
+                benign,
+                "slope of the risk less the optimal one, for each task",
+                _excess(_slopes(own), -3 / 5),
+                expect.below(0.1),
+                own,
+            )
+        )
     if (tuned := of(tasks.risk, TUNED)).notnull().any():
-        found.append(claim(
-            "Tuned ridge, which does not overfit, is consistent", "assumption (O) is needed",
-            "slope of the risk, for each task", runs.slope("n", tuned, paired=False),
-            expect.below(-0.3), tuned,
-        ))  # fmt: skip
+        found.append(
+            claim(
+                "Tuned ridge, which does not overfit, is consistent",
+                "assumption (O) is needed",
+                "slope of the risk, for each task",
+                runs.slope("n", tuned, paired=False),
+                expect.below(-0.3),
+                tuned,
+            )
+        )
     return found
 
 

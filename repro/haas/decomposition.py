@@ -42,13 +42,17 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     config, noise = result.config, result["y"] - result["x"][:, 0]
     spikes = result.dataset.spikes.sel(angle=_circle.angles_of(result["x"]), method="nearest")
     # The signal's three or so degrees of freedom take up a fifth of the noise.
-    return [runs.claim(
-        "The spikes take up the noise", "signal and spike decomposition",
-        "correlation at the data, for the kernel and the network",
-        [np.corrcoef(spikes.sel(model=model), noise)[0, 1] for model in _MODELS], expect.above(0.8),
-        covers=_circle.covering(config, "one kernel and one network on the authors' points"),
-        enough=config.width >= 10_000 and config.epochs >= 2_500 and config.has_authors_points,
-    )]  # fmt: skip
+    return [
+        runs.claim(
+            "The spikes take up the noise",
+            "signal and spike decomposition",
+            "correlation at the data, for the kernel and the network",
+            [np.corrcoef(spikes.sel(model=model), noise)[0, 1] for model in _MODELS],
+            expect.above(0.8),
+            covers=_circle.covering(config, "one kernel and one network on the authors' points"),
+            enough=config.width >= 10_000 and config.epochs >= 2_500 and config.has_authors_points,
+        )
+    ]
 
 
 if __name__ == "__main__":

@@ -105,14 +105,16 @@ def _networks(config: Config, activation: str, n: int) -> dict[str, Any]:
         f"flow_{name}": value for name, value in _measured(path, grid, "model draw time").items()
     }
     found |= _measured(path[:, :, -1], grid, "model draw") | {
-        "model": ("model", ["network", "limit"]), "time": ("time", times),
+        "model": ("model", ["network", "limit"]),
+        "time": ("time", times),
         "train_error": ("draw", [np.sqrt(2 * run.loss[-1]) for run in trained]),
-    }  # fmt: skip
+    }
     if activation == "spiky":
         found |= {
-            "shift": ("shift", _SHIFTS), "part": ("part", ["whole", "signal"]),
+            "shift": ("shift", _SHIFTS),
+            "part": ("part", ["whole", "signal"]),
             "response": ("draw part shift", [_responses(run, x) for run in trained]),
-        }  # fmt: skip
+        }
     return found
 
 
@@ -200,35 +202,48 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         # Straight lines have ‖f′‖ ∝ n, and spikes of width √γ have √(n/√γ) = n^(5/4).
         runs.claim(
             "The spiky interpolant's derivative outgrows the least one, as n^(1/4)",
-            "assumption (N)", "slope of their ratio",
+            "assumption (N)",
+            "slope of their ratio",
             runs.jackknife(outgrowth, limits.derivative) if limits.n.size > 1 else None,
-            expect.near(0.25, 0.1), covers=kernels, enough=max(config.sizes) >= 128,
+            expect.near(0.25, 0.1),
+            covers=kernels,
+            enough=max(config.sizes) >= 128,
         ),
         runs.claim(
-            "The spiky interpolant's risk falls nonetheless", source, "slope",
-            runs.slope("n", limits.risk.sel(activation="spiky")), expect.below(-0.3),
-            covers=kernels, enough=max(config.sizes) >= 128,
+            "The spiky interpolant's risk falls nonetheless",
+            source,
+            "slope",
+            runs.slope("n", limits.risk.sel(activation="spiky")),
+            expect.below(-0.3),
+            covers=kernels,
+            enough=max(config.sizes) >= 128,
         ),
         runs.claim(
-            "Spiky networks have the larger derivative, and ReLU networks the larger risk", source,
+            "Spiky networks have the larger derivative, and ReLU networks the larger risk",
+            source,
             "ratio of each, the larger over the smaller",
             runs.Estimate(
                 *np.transpose(
                     [
                         runs.ratio(spiky.derivative, relu.derivative),
-                        runs.ratio(relu.risk, spiky.risk)
+                        runs.ratio(relu.risk, spiky.risk),
                     ]
                 )
             ),
-            expect.above(1), covers=covers, enough=enough,
+            expect.above(1),
+            covers=covers,
+            enough=enough,
         ),
         runs.claim(
-            "The signal component is the more robust to small changes of x", "the authors' remark",
+            "The signal component is the more robust to small changes of x",
+            "the authors' remark",
             "its change over the network's, for a turn by one spike's width",
-            runs.ratio(near.sel(part="signal"), near.sel(part="whole")), expect.below(0.5),
-            covers=covers, enough=enough,
+            runs.ratio(near.sel(part="signal"), near.sel(part="whole")),
+            expect.below(0.5),
+            covers=covers,
+            enough=enough,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

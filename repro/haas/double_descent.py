@@ -62,20 +62,29 @@ def _networks(config: Config, m: int) -> dict[str, Any]:
     x = data.sphere(rng, config.draws * (n + config.test_size), d).reshape(config.draws, -1, d)
     y = d**0.5 * x[..., 0] + config.noise * rng.standard_normal(x.shape[:2])
     trained = networks.train_sgd(
-        networks.MirroredNetwork(m), x[:, :n], y[:, :n], [config.steps], optax.sgd(0.05, 0.99),
+        networks.MirroredNetwork(m),
+        x[:, :n],
+        y[:, :n],
+        [config.steps],
+        optax.sgd(0.05, 0.99),
         batch_size=n,
-        seed=rng.integers(2**31, size=config.draws).tolist(), probe=x[:, n:],
-    )  # fmt: skip
+        seed=rng.integers(2**31, size=config.draws).tolist(),
+        probe=x[:, n:],
+    )
     test = ((np.array([run.probe[-1, :, 0] for run in trained]) - y[:, n:]) ** 2).mean(1)
     return {"train": ("draw", [2 * run.loss[-1] for run in trained]), "test": ("draw", test)}
 
 
 def compute(config: Config) -> runs.Result[Config]:
-    return runs.Result(config, runs.with_sections(
-        runs.grid(_risks, config, {"draw": range(config.draws)}),
-        network=runs.grid(_networks, config, {"m": sorted(config.widths)})
-        if config.widths else None,
-    ))  # fmt: skip
+    return runs.Result(
+        config,
+        runs.with_sections(
+            runs.grid(_risks, config, {"draw": range(config.draws)}),
+            network=runs.grid(_networks, config, {"m": sorted(config.widths)})
+            if config.widths
+            else None,
+        ),
+    )
 
 
 def _plot_risks(axis: "Axes", config: Config, risks: "xr.Dataset", capacity: str) -> None:
@@ -129,13 +138,19 @@ def _claims_on_networks(config: Config, risks: "xr.Dataset") -> list[runs.Claim]
         peak = int((logs - np.minimum.accumulate(logs)).argmax())
         return np.exp([logs[peak] - logs[: peak + 1].min(), logs[peak] - logs[-1]]).tolist()
 
-    return [runs.claim(
-        "In a trained network's width the test risk rises, and descends again",
-        "the talk's opening picture", "its peak over the least risk before it, and over the last",
-        runs.jackknife(bump, risks.test), expect.above(1.1),
-        covers=runs.covering("networks", n=config.train_size // 2, m=risks.m, draws=config.draws),
-        enough=config.draws >= 10 and risks.m.size >= 6 and config.steps >= 5_000,
-    )]  # fmt: skip
+    return [
+        runs.claim(
+            "In a trained network's width the test risk rises, and descends again",
+            "the talk's opening picture",
+            "its peak over the least risk before it, and over the last",
+            runs.jackknife(bump, risks.test),
+            expect.above(1.1),
+            covers=runs.covering(
+                "networks", n=config.train_size // 2, m=risks.m, draws=config.draws
+            ),
+            enough=config.draws >= 10 and risks.m.size >= 6 and config.steps >= 5_000,
+        )
+    ]
 
 
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
@@ -150,18 +165,25 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     )
     return [
         runs.claim(
-            "The test risk peaks at the interpolation threshold", source,
+            "The test risk peaks at the interpolation threshold",
+            source,
             "features at each draw's peak, over n",
-            runs.mean(test.idxmax("features") / config.train_size), expect.near(1, 0.06),
-            covers=covers, enough=enough,
+            runs.mean(test.idxmax("features") / config.train_size),
+            expect.near(1, 0.06),
+            covers=covers,
+            enough=enough,
         ),
         runs.claim(
-            "Past the peak the test risk descends a second time", source,
+            "Past the peak the test risk descends a second time",
+            source,
             "change in its logarithm from 1 to 2, 5 and 20 features a point",
-            runs.mean(logs.diff("features")), expect.below(0), covers=covers, enough=enough,
+            runs.mean(logs.diff("features")),
+            expect.below(0),
+            covers=covers,
+            enough=enough,
         ),
         *_claims_on_networks(config, result.section("network")),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

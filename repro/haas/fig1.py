@@ -66,9 +66,12 @@ def compute(config: Config) -> runs.Result[Config]:
         return own | ({"risk": _circle.kernel_risk(config, fits[model])} if model in fits else {})  # type: ignore[dict-item]
 
     found = runs.grid(models, config, {"model": [*fits, *trained]}).assign(
-        x=(("point", "coordinate"), x), y=("point", y), angle=("angle", angles),
-        part=("part", ["whole", "sine"]), neurons=(("part", "neuron", "angle"), neurons),
-    )  # fmt: skip
+        x=(("point", "coordinate"), x),
+        y=("point", y),
+        angle=("angle", angles),
+        part=("part", ["whole", "sine"]),
+        neurons=(("part", "neuron", "angle"), neurons),
+    )
     training = runs.grid(
         lambda _, model: _circle.errors(trained[model]), config, {"model": list(trained)}
     )
@@ -159,32 +162,52 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     covers = _circle.covering(config, "one network on the authors' points")
     return [
         runs.claim(
-            "The spiky-smooth kernel generalises better than the Laplace kernel", "Figure 1(a)",
+            "The spiky-smooth kernel generalises better than the Laplace kernel",
+            "Figure 1(a)",
             "ratio of excess risks",
-            found.risk.sel(model="spiky_kernel") / found.risk.sel(model="laplace"), expect.below(1),
+            found.risk.sel(model="spiky_kernel") / found.risk.sel(model="laplace"),
+            expect.below(1),
             covers=_circle.covering(config, "kernels on the authors' points"),
             enough=config.has_authors_points,
         ),
         runs.claim(
-            "The spiky-smooth network interpolates", "Figure 1(c)", "training RMSE",
-            last.error.sel(model="spiky"), expect.below(1e-4), covers=covers, enough=enough,
+            "The spiky-smooth network interpolates",
+            "Figure 1(c)",
+            "training RMSE",
+            last.error.sel(model="spiky"),
+            expect.below(1e-4),
+            covers=covers,
+            enough=enough,
         ),
         # The authors' code gives 0.022; other initial weights move that by a few thousandths.
         runs.claim(
-            "The spiky-smooth network's test error is near the noise level", "Figure 1(c)",
-            "excess risk", last.risk.sel(model="spiky"), expect.near(0.02, 0.01), covers=covers,
+            "The spiky-smooth network's test error is near the noise level",
+            "Figure 1(c)",
+            "excess risk",
+            last.risk.sel(model="spiky"),
+            expect.near(0.02, 0.01),
+            covers=covers,
             enough=enough,
         ),
         runs.claim(
-            "The ReLU network overfits harmfully", "Figure 1(c)", "excess risk",
-            last.risk.sel(model="relu"), expect.above(0.3), covers=covers, enough=enough,
+            "The ReLU network overfits harmfully",
+            "Figure 1(c)",
+            "excess risk",
+            last.risk.sel(model="relu"),
+            expect.above(0.3),
+            covers=covers,
+            enough=enough,
         ),
         runs.claim(
-            "The spiky-smooth network is close to its infinite-width limit", "NTK theory",
-            "RMS distance, as a share of the noise level", apart / config.noise, expect.below(0.2),
-            covers=covers, enough=enough,
+            "The spiky-smooth network is close to its infinite-width limit",
+            "NTK theory",
+            "RMS distance, as a share of the noise level",
+            apart / config.noise,
+            expect.below(0.2),
+            covers=covers,
+            enough=enough,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

@@ -103,29 +103,43 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
 
     return [
         runs.claim(
-            "On average the spiky-smooth kernel beats the Laplace kernel", source,
+            "On average the spiky-smooth kernel beats the Laplace kernel",
+            source,
             "ratio of mean excess risks",
             runs.ratio(kernels.sel(model="spiky_kernel"), kernels.sel(model="laplace")),
-            expect.below(1), covers=_circle.covering(config, "kernels", draws=config.draws),
+            expect.below(1),
+            covers=_circle.covering(config, "kernels", draws=config.draws),
             enough=config.draws >= 10,
         ),
         # The median, since a draw with two points within one spike's width converges slowly.
         runs.claim(
-            "The spiky-smooth network interpolates", source, "median training RMSE",
-            spiky.error.isel(epoch=-1).median(), expect.below(1e-4), covers=covers, enough=enough,
+            "The spiky-smooth network interpolates",
+            source,
+            "median training RMSE",
+            spiky.error.isel(epoch=-1).median(),
+            expect.below(1e-4),
+            covers=covers,
+            enough=enough,
         ),
         runs.claim(
-            "On average the spiky-smooth network beats the ReLU network", source,
+            "On average the spiky-smooth network beats the ReLU network",
+            source,
             "ratio of mean excess risks",
-            runs.ratio(spiky.risk.isel(epoch=-1), relu.risk.isel(epoch=-1)), expect.below(1),
-            covers=covers, enough=enough,
+            runs.ratio(spiky.risk.isel(epoch=-1), relu.risk.isel(epoch=-1)),
+            expect.below(1),
+            covers=covers,
+            enough=enough,
         ),
         runs.claim(
-            "Training the spiky-smooth network to the end does no harm", source,
-            "final less best mean excess risk, as a share of σ²", runs.jackknife(harm, spiky.risk),
-            expect.below(0.1), covers=covers, enough=enough,
+            "Training the spiky-smooth network to the end does no harm",
+            source,
+            "final less best mean excess risk, as a share of σ²",
+            runs.jackknife(harm, spiky.risk),
+            expect.below(0.1),
+            covers=covers,
+            enough=enough,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

@@ -35,12 +35,16 @@ def compute(config: Config) -> runs.Result[Config]:
     midpoints, gammas = (x[1:] + x[:-1]) / 2, (0.1, 0.01, 0.003, 0.001)
     ridge = regression.ridge(smooth, x, y, config.rho, solver="dense")(midpoints)
     fits = [regression.interpolate(spiky(g), x, y, solver="dense")(midpoints) for g in gammas]
-    return runs.Result(config, {
-        "offset": ("offset", offsets[:, 0]), "gamma": ("gamma", gammas),
-        "smooth": ("offset", smooth(offsets, np.zeros((1, 1)))[:, 0]),
-        "spiky": ("offset", spiky(config.gamma)(offsets, np.zeros((1, 1)))[:, 0]),
-        "distance_to_ridge": ("gamma", np.abs(fits - ridge).max(1)),
-    })  # fmt: skip
+    return runs.Result(
+        config,
+        {
+            "offset": ("offset", offsets[:, 0]),
+            "gamma": ("gamma", gammas),
+            "smooth": ("offset", smooth(offsets, np.zeros((1, 1)))[:, 0]),
+            "spiky": ("offset", spiky(config.gamma)(offsets, np.zeros((1, 1)))[:, 0]),
+            "distance_to_ridge": ("gamma", np.abs(fits - ridge).max(1)),
+        },
+    )
 
 
 @runs.styled
@@ -69,11 +73,16 @@ def plot(result: runs.Result[Config]) -> "Figure":
 
 
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
-    return [runs.claim(
-        "As γ → 0 the interpolant is, off the data, ridge regression with ridge ρ", "Figure 2",
-        "distance between the points for γ = 0.1, 0.01, 0.003, 0.001", result["distance_to_ridge"],
-        expect.falling(), covers=runs.covering("kernels, one draw", n=21),
-    )]  # fmt: skip
+    return [
+        runs.claim(
+            "As γ → 0 the interpolant is, off the data, ridge regression with ridge ρ",
+            "Figure 2",
+            "distance between the points for γ = 0.1, 0.01, 0.003, 0.001",
+            result["distance_to_ridge"],
+            expect.falling(),
+            covers=runs.covering("kernels, one draw", n=21),
+        )
+    ]
 
 
 if __name__ == "__main__":

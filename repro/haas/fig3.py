@@ -36,11 +36,15 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         _spikes.kernel_claim(result, "ntk"),
         # Exactly, it is (1 − e^{−2/γ})·γ/2.
         runs.claim(
-            "Erratum: it is the squared norm of ω_NTK, not the norm, that is about γ/2", "the talk",
-            "‖ω‖² over γ/2", result["squared_norm"] / (gammas / 2), expect.near(1, 1e-3),
-            covers=_spikes.covering(result), enough=gammas.max() <= 0.25,
+            "Erratum: it is the squared norm of ω_NTK, not the norm, that is about γ/2",
+            "the talk",
+            "‖ω‖² over γ/2",
+            result["squared_norm"] / (gammas / 2),
+            expect.near(1, 1e-3),
+            covers=_spikes.covering(result),
+            enough=gammas.max() <= 0.25,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

@@ -36,15 +36,22 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     return [
         _spikes.kernel_claim(result, "nngp"),
         runs.claim(
-            "ω_NNGP has norm 1 whatever γ", "the talk", "‖ω‖²", result["squared_norm"],
-            expect.near(1, 1e-6), covers=_spikes.covering(result),
-        ),
-        runs.claim(
-            "With signs ++−−, ω_NNGP is √2·sin(√(2/γ)·x + π/4)", "the talk", "largest difference",
-            abs(result.dataset.activation.sel(signs="++--") - sines).max(), expect.below(1e-10),
+            "ω_NNGP has norm 1 whatever γ",
+            "the talk",
+            "‖ω‖²",
+            result["squared_norm"],
+            expect.near(1, 1e-6),
             covers=_spikes.covering(result),
         ),
-    ]  # fmt: skip
+        runs.claim(
+            "With signs ++−−, ω_NNGP is √2·sin(√(2/γ)·x + π/4)",
+            "the talk",
+            "largest difference",
+            abs(result.dataset.activation.sel(signs="++--") - sines).max(),
+            expect.below(1e-10),
+            covers=_spikes.covering(result),
+        ),
+    ]
 
 
 if __name__ == "__main__":

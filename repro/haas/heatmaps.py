@@ -62,9 +62,11 @@ def _risks(config: Config, draw: int, family: str) -> dict[str, Any]:
         regression.ridge(smooth, x, y, config.rhos), _target, points=test
     )
     return {
-        "rho": ("rho", config.rhos), "gamma": ("gamma", config.gammas), "ridge": ("rho", ridge),
+        "rho": ("rho", config.rhos),
+        "gamma": ("gamma", config.gammas),
+        "ridge": ("rho", ridge),
         "risk": ("rho gamma", np.reshape(risks, (len(config.rhos), -1))),
-    }  # fmt: skip
+    }
 
 
 def compute(config: Config) -> runs.Result[Config]:
@@ -110,24 +112,33 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     unit = config.noise_variance
     return [
         runs.claim(
-            "With a thin spike, interpolation has the risk of ridge regression", source,
+            "With a thin spike, interpolation has the risk of ridge regression",
+            source,
             "largest difference over σ², Laplace and Gaussian",
             abs(narrow.risk - narrow.ridge).max(["draw", "rho"], skipna=False) / unit,
-            expect.below(0.02), covers=covers, enough=thin,
+            expect.below(0.02),
+            covers=covers,
+            enough=thin,
         ),
         runs.claim(
-            "With a thin spike of the right height, interpolation generalises", source,
+            "With a thin spike of the right height, interpolation generalises",
+            source,
             "least risk over σ², where plain Laplace interpolation is near ½",
-            runs.mean(narrow.risk.min("rho") / unit), expect.below(0.25), covers=covers,
+            runs.mean(narrow.risk.min("rho") / unit),
+            expect.below(0.25),
+            covers=covers,
             enough=thin and large,
         ),
         runs.claim(
-            "A wide spike does harm", source,
+            "A wide spike does harm",
+            source,
             "log₁₀ of the best risk at the widest γ over that at the narrowest",
-            runs.mean(np.log10(wide.risk.min("rho") / narrow.risk.min("rho"))), expect.above(0),
-            covers=covers, enough=thin and large and max(config.gammas) >= 0.05,
+            runs.mean(np.log10(wide.risk.min("rho") / narrow.risk.min("rho"))),
+            expect.above(0),
+            covers=covers,
+            enough=thin and large and max(config.gammas) >= 0.05,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

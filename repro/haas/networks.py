@@ -20,16 +20,36 @@ _AS_WELL = 1.5  # a risk within this factor
 PRESETS = {
     "paper": Config(draws=6),
     "laptop": Config(
-        sizes=(32, 64, 128), draws=2, neurons_per_point=256, law_size=16, law_gamma=4e-3,
-        law_factors=(2.0,), law_draws=2, narrowest=2_048, widest=8_192, overlap_sizes=(32, 512),
-        overlap_gammas=8, overlap_draws=2,
+        sizes=(32, 64, 128),
+        draws=2,
+        neurons_per_point=256,
+        law_size=16,
+        law_gamma=4e-3,
+        law_factors=(2.0,),
+        law_draws=2,
+        narrowest=2_048,
+        widest=8_192,
+        overlap_sizes=(32, 512),
+        overlap_gammas=8,
+        overlap_draws=2,
     ),
     "smoke": Config(
-        sizes=(8,), draws=2, neurons_per_point=8, gamma=0.5, test_size=20, law_size=4,
-        law_gamma=0.5, law_factors=(1.0,), law_draws=2, narrowest=64, widest=64,
-        overlap_sizes=(8, 16), overlap_gammas=3, overlap_draws=2,
+        sizes=(8,),
+        draws=2,
+        neurons_per_point=8,
+        gamma=0.5,
+        test_size=20,
+        law_size=4,
+        law_gamma=0.5,
+        law_factors=(1.0,),
+        law_draws=2,
+        narrowest=64,
+        widest=64,
+        overlap_sizes=(8, 16),
+        overlap_gammas=3,
+        overlap_draws=2,
     ),
-}  # fmt: skip
+}
 
 
 def _shared(config: Config, *names: str) -> Config:
@@ -43,9 +63,12 @@ def _shared(config: Config, *names: str) -> Config:
 def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Config]:
     scaled = _shared(config, "gamma", "height", "neurons_per_point")
     risks = runs.grid(
-        _sphere.risks, scaled, {"draw": range(config.draws), "n": sorted(config.sizes)}, parts,
+        _sphere.risks,
+        scaled,
+        {"draw": range(config.draws), "n": sorted(config.sizes)},
+        parts,
         keep=True,
-    )  # fmt: skip
+    )
     searched = _shared(config, "law_size", "law_gamma", "law_draws", "narrowest", "widest")
     usual = runs.grid(
         _sphere.widths,
@@ -120,7 +143,7 @@ def _plot_risks(axis: "Axes", risks: "xr.Dataset") -> None:
         (_best(risks, "stopped"), ":", "green", "best early stop"),
         (risks.limit, "--", "orange", "spiky limit"),
         (risks.network, "o-", "red", "spiky networks"),
-    ):  # fmt: skip
+    ):
         runs.band(axis, risks.n, values, line, color=COLOURS[colour], label=label)
     axis.set(xlabel="$n$", ylabel="excess risk", title="risk against $n$")
 
@@ -183,10 +206,14 @@ def _claims_on_the_risk(config: Config, risks: "xr.Dataset") -> list[runs.Claim]
         )
 
     as_ridge = runs.claim(
-        "Their limit kernel does as well as the best ridge", source,
-        "ratio of mean risks, for each n", ratio(lambda rows: rows.limit, "ridge"),
-        expect.below(_AS_WELL), covers=kernels, enough=enough,
-    )  # fmt: skip
+        "Their limit kernel does as well as the best ridge",
+        source,
+        "ratio of mean risks, for each n",
+        ratio(lambda rows: rows.limit, "ridge"),
+        expect.below(_AS_WELL),
+        covers=kernels,
+        enough=enough,
+    )
 
     def as_either(subject: str, name: str, covers: str) -> runs.Claim:
         is_finite = name == "network"
@@ -196,34 +223,50 @@ def _claims_on_the_risk(config: Config, risks: "xr.Dataset") -> list[runs.Claim]
             )
         )
         return runs.claim(
-            f"{subject} as well as the best ridge or early stop", source,
-            "ratio of mean risks, for each n", ratio(lambda rows: rows[name], "ridge", "stopped"),
-            expect.below(_AS_WELL), covers=covers, enough=enough,
+            f"{subject} as well as the best ridge or early stop",
+            source,
+            "ratio of mean risks, for each n",
+            ratio(lambda rows: rows[name], "ridge", "stopped"),
+            expect.below(_AS_WELL),
+            covers=covers,
+            enough=enough,
             differs="Spikes imitate ridge, which saturates, so on this smooth target an early "
             "stop does better."
-            + " A finite network adds its squared distance from the limit." * is_finite,
+            + " A finite network adds its squared distance from the limit."
+            * is_finite,
             predicts=expect.Expectation(
                 f"within the factor {_AS_WELL} of the best "
                 f"ridge{' plus that distance' * is_finite}",
                 lambda v: v <= _AS_WELL * ends,
             ),
             control=as_ridge,
-        )  # fmt: skip
+        )
 
     return [
         runs.claim(
-            "Spiky networks interpolate the noisy data", source, "largest training RMSE over σ",
-            risks.train_error.max(skipna=False) / config.noise, expect.below(0.01), covers=covers,
+            "Spiky networks interpolate the noisy data",
+            source,
+            "largest training RMSE over σ",
+            risks.train_error.max(skipna=False) / config.noise,
+            expect.below(0.01),
+            covers=covers,
             enough=config.neurons_per_point >= 256,
         ),
         runs.claim(
-            "Their risk falls with n", source, "slope", runs.slope("n", risks.network),
-            expect.below(-0.5), covers=covers, enough=enough,
+            "Their risk falls with n",
+            source,
+            "slope",
+            runs.slope("n", risks.network),
+            expect.below(-0.5),
+            covers=covers,
+            enough=enough,
         ),
         runs.claim(
-            "They end far below the ReLU interpolant", source,
+            "They end far below the ReLU interpolant",
+            source,
             "ratio of mean risks at the largest n",
-            runs.ratio(risks.network.isel(n=-1), risks.relu.isel(n=-1)), expect.below(0.25),
+            runs.ratio(risks.network.isel(n=-1), risks.relu.isel(n=-1)),
+            expect.below(0.25),
             covers=runs.covering(
                 "networks against a kernel", n=risks.n[-1], m=widths[-1], draws=config.draws
             ),
@@ -232,7 +275,7 @@ def _claims_on_the_risk(config: Config, risks: "xr.Dataset") -> list[runs.Claim]
         as_either("Spiky networks do", "network", covers),
         as_either("The spiky limit does", "limit", kernels),
         as_ridge,
-    ]  # fmt: skip
+    ]
 
 
 def _claims_on_the_width(config: Config, law: "xr.Dataset") -> list[runs.Claim]:
@@ -249,19 +292,31 @@ def _claims_on_the_width(config: Config, law: "xr.Dataset") -> list[runs.Claim]:
 
     alone, both, enough = exponents(False), exponents(True), config.law_draws >= 4
     fitting = runs.claim(
-        "The width at which a network interpolates grows as nσ²/(ργ)", "ours",
-        "mean of its four exponents", None if alone is None else runs.mean(alone.mean("varied")),
-        expect.near(1, 0.3), covers=covers, enough=enough,
-    )  # fmt: skip
-    return [fitting, runs.claim(
-        "The width at which it also follows its limit grows as nσ²/(ργ)", "ours",
-        "exponent of each of n, σ², 1/ρ and 1/γ", None if both is None else runs.mean(both),
-        expect.near(1, 0.3), covers=covers, enough=enough,
-        differs="That law is for fitting the noise. Following the limit to σ/5 takes more "
-        "neurons here, for the sines' sampling error, which fitting the signal causes too. By "
-        "itself that needs m ∝ 1/σ².",
-        predicts=expect.between(-1, 0.7), control=fitting,
-    )]  # fmt: skip
+        "The width at which a network interpolates grows as nσ²/(ργ)",
+        "ours",
+        "mean of its four exponents",
+        None if alone is None else runs.mean(alone.mean("varied")),
+        expect.near(1, 0.3),
+        covers=covers,
+        enough=enough,
+    )
+    return [
+        fitting,
+        runs.claim(
+            "The width at which it also follows its limit grows as nσ²/(ργ)",
+            "ours",
+            "exponent of each of n, σ², 1/ρ and 1/γ",
+            None if both is None else runs.mean(both),
+            expect.near(1, 0.3),
+            covers=covers,
+            enough=enough,
+            differs="That law is for fitting the noise. Following the limit to σ/5 takes more "
+            "neurons here, for the sines' sampling error, which fitting the signal causes too. By "
+            "itself that needs m ∝ 1/σ².",
+            predicts=expect.between(-1, 0.7),
+            control=fitting,
+        ),
+    ]
 
 
 def _claims_on_the_spike(config: Config, overlap: "xr.DataArray") -> list[runs.Claim]:
@@ -279,17 +334,22 @@ def _claims_on_the_spike(config: Config, overlap: "xr.DataArray") -> list[runs.C
 
     return [
         runs.claim(
-            "Spikes do harm once they overlap, from γ ∝ n^(−2/(d−1)) on", "ours",
+            "Spikes do harm once they overlap, from γ ∝ n^(−2/(d−1)) on",
+            "ours",
             "slope of the γ that adds σ²/10 to the risk",
             slope(lambda rows: _harmful_from(config, rows)) if is_found else None,
-            expect.near(power, 0.1), covers=covers,
+            expect.near(power, 0.1),
+            covers=covers,
         ),
         runs.claim(
-            "At the worst γ the overfitting is catastrophic", "ours",
-            "slope of the largest risk over γ", slope(lambda rows: rows.mean("draw").max("gamma")),
-            expect.above(0.2), covers=covers,
+            "At the worst γ the overfitting is catastrophic",
+            "ours",
+            "slope of the largest risk over γ",
+            slope(lambda rows: rows.mean("draw").max("gamma")),
+            expect.above(0.2),
+            covers=covers,
         ),
-    ]  # fmt: skip
+    ]
 
 
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:

@@ -34,15 +34,21 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             "No single neuron is a spike: each oscillates all round the circle",
             "plots of single neurons",
             "least share of the circle on which one is above half its peak",
-            (neurons > neurons.max("angle") / 2).mean("angle").min(), expect.above(0.4),
-            covers=covers, enough=config.gamma <= 1e-3 and bool(neurons.part == "sine"),
+            (neurons > neurons.max("angle") / 2).mean("angle").min(),
+            expect.above(0.4),
+            covers=covers,
+            enough=config.gamma <= 1e-3 and bool(neurons.part == "sine"),
         ),
         runs.claim(
-            "Their sum is spiky", "plots of single neurons", "that share for the spike component",
-            (spikes > spikes.max() / 2).mean(), expect.below(0.1), covers=covers,
+            "Their sum is spiky",
+            "plots of single neurons",
+            "that share for the spike component",
+            (spikes > spikes.max() / 2).mean(),
+            expect.below(0.1),
+            covers=covers,
             enough=config.gamma <= 1e-3 and config.width >= 10_000 and config.epochs >= 2_500,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

@@ -26,12 +26,14 @@ _KINDS: tuple[Kind, ...] = ("ntk", "nngp")
 def _curves(config: Config, kind: Kind, gamma: float) -> dict[str, Any]:
     smooth = activations.gaussian_spike(config.smooth_gamma, kind)(X)
     return {
-        "x": ("x", X), "spike": ("x", activations.gaussian_spike(gamma, kind)(X)),
+        "x": ("x", X),
+        "spike": ("x", activations.gaussian_spike(gamma, kind)(X)),
         "sine": ("x", activations.sine_spike(gamma, kind)(X)),
         "difference": (
-            "x", activations.spiky_smooth(gamma, 1.0, config.smooth_gamma, kind)(X) - smooth
+            "x",
+            activations.spiky_smooth(gamma, 1.0, config.smooth_gamma, kind)(X) - smooth,
         ),
-    }  # fmt: skip
+    }
 
 
 def compute(config: Config) -> runs.Result[Config]:
@@ -71,17 +73,23 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     covers = runs.covering("activations on [−3, 3]", γ=found.gamma)
     return [
         runs.claim(
-            "The NTK spike tends to √γ·sin(√(2/γ)·x + π/4)", "sine approximation",
-            "largest error over the amplitude, as γ shrinks", relative.sel(kind="ntk"),
-            expect.falling(), covers=covers,
+            "The NTK spike tends to √γ·sin(√(2/γ)·x + π/4)",
+            "sine approximation",
+            "largest error over the amplitude, as γ shrinks",
+            relative.sel(kind="ntk"),
+            expect.falling(),
+            covers=covers,
         ),
         runs.claim(
-            "The spiky-smooth activation tends to smooth + spike", "additive decomposition",
+            "The spiky-smooth activation tends to smooth + spike",
+            "additive decomposition",
             "largest error for the NTK and the NNGP, as γ shrinks",
-            abs(found.difference - found.spike).max(["x", "kind"]), expect.falling(), covers=covers,
+            abs(found.difference - found.spike).max(["x", "kind"]),
+            expect.falling(),
+            covers=covers,
             enough=bool(found.gamma.min() >= 0.01),  # below it only rounding is left
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

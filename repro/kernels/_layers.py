@@ -97,9 +97,13 @@ def _added(z: Gaussians, branch: Gaussians, variance: float) -> Gaussians:
 
 
 def nngp_and_ntk(
-    nonlinearity: Nonlinearity, scaling: Scaling, depth: int, x1: Points, x2: Points,
+    nonlinearity: Nonlinearity,
+    scaling: Scaling,
+    depth: int,
+    x1: Points,
+    x2: Points,
     block_variance: float | None = None,
-) -> tuple[Gram, Gram]:  # fmt: skip
+) -> tuple[Gram, Gram]:
     """Σ and Θ of the output, after `depth` hidden layers, which residual blocks may join."""
 
     def through(z: Gaussians, ntk: Gram) -> tuple[Gram, Gram]:

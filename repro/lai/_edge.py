@@ -94,13 +94,20 @@ def claims(edge: "xr.Dataset") -> list[runs.Claim]:
     return [
         runs.claim(
             "At the edge of the RKHS, t ∝ n^(2/3) attains the minimax rate, and no more",
-            "Theorem 4.1, (13)", "rate",
+            "Theorem 4.1, (13)",
+            "rate",
             runs.jackknife(lambda rows: _rates(rows).sel(theta=_BEST), edge.risk),
-            expect.near(_BEST, 0.05), covers=covers, enough=enough,
+            expect.near(_BEST, 0.05),
+            covers=covers,
+            enough=enough,
         ),
         runs.claim(
-            "Among the stops t ∝ n^θ, the rate peaks at θ = 2/3", "Theorem 4.1",
-            "its lead over θ = 1/3, 1/2, 5/6 and 1", runs.jackknife(lead, edge.risk),
-            expect.above(0), covers=covers, enough=enough,
+            "Among the stops t ∝ n^θ, the rate peaks at θ = 2/3",
+            "Theorem 4.1",
+            "its lead over θ = 1/3, 1/2, 5/6 and 1",
+            runs.jackknife(lead, edge.risk),
+            expect.above(0),
+            covers=covers,
+            enough=enough,
         ),
-    ]  # fmt: skip
+    ]

@@ -30,12 +30,14 @@ def filters() -> dict[str, Any]:
     learned, s = learned[s < 12], s[s < 12]  # s = u/λ; beyond, s^τ would only magnify rounding
     powers = np.linspace(0, 1, 21)[:, None]
     return {
-        "tau": ("tau", QUALIFICATIONS), "first": (s ** (powers - 1) * learned).max(),
+        "tau": ("tau", QUALIFICATIONS),
+        "first": (s ** (powers - 1) * learned).max(),
         "second": (
-            "tau", [(s ** (tau * powers) * abs(1 - learned)).max() for tau in QUALIFICATIONS]
+            "tau",
+            [(s ** (tau * powers) * abs(1 - learned)).max() for tau in QUALIFICATIONS],
         ),
         "at_tau": ("tau", [(s**tau * abs(1 - learned)).max() for tau in QUALIFICATIONS]),
-    }  # fmt: skip
+    }
 
 
 def _updates(h: Floats) -> tuple[Floats, float]:
@@ -62,15 +64,21 @@ def matrices(n: int) -> dict[str, Any]:
         _ntk(between + step, x) - 2 * _ntk(between, x) + _ntk(between - step, x)
     ) / step**2
     return {
-        "first_column": h[:, 0].min(), "corner": h[0, 0], "last_column": h[:, -1].min(),
-        "least_share": shares.min(), "largest_share": shares.max(),
-        "least_g": factors.min(), "largest_g": factors.max(), "largest_entry": largest,
+        "first_column": h[:, 0].min(),
+        "corner": h[0, 0],
+        "last_column": h[:, -1].min(),
+        "least_share": shares.min(),
+        "largest_share": shares.max(),
+        "least_g": factors.min(),
+        "largest_g": factors.max(),
+        "largest_entry": largest,
         "power": ("power", [1, 2, 3]),
         "products": (
-            "power", [(n - 1) * abs(np.linalg.matrix_power(inner, p)).max() for p in (1, 2, 3)]
+            "power",
+            [(n - 1) * abs(np.linalg.matrix_power(inner, p)).max() for p in (1, 2, 3)],
         ),
         "bend_error": abs(differenced - _bend(between, x)).max(),
-    }  # fmt: skip
+    }
 
 
 def samples(n: int, rng: np.random.Generator, noise: float, draws: int) -> dict[str, Any]:
@@ -88,5 +96,6 @@ def samples(n: int, rng: np.random.Generator, noise: float, draws: int) -> dict[
     fit = regression.interpolate(kernels.ReluNTK(), x, y.T, solver="dense")
     return {
         "bend": ("draw", abs(_bend(within, x) @ fit.coefficients).max(0)),
-        "largest_y": ("draw", abs(y).max(1)), "quadratic_error": abs(quadratic / stated - 1).max(),
-    }  # fmt: skip
+        "largest_y": ("draw", abs(y).max(1)),
+        "quadratic_error": abs(quadratic / stated - 1).max(),
+    }

@@ -43,9 +43,16 @@ def ratios(width: int, x: Floats, y: Floats, seed: int, starts: int) -> dict[str
     least, size = regression.gram_spectrum(ntk, x, y)[0][-1] * n, np.linalg.norm(y)
     times = np.r_[0, np.geomspace(0.03, 5 * n / least, 15)]
     run = networks.train_flow(
-        network, x, y, times, seed=seed, probe=x, keep_path=True, dtype="float64",
+        network,
+        x,
+        y,
+        times,
+        seed=seed,
+        probe=x,
+        keep_path=True,
+        dtype="float64",
         records_per_decade=10,
-    )  # fmt: skip
+    )
     points = np.r_[x[:, None], _GRID]
 
     def observed(variables: PyTree) -> tuple[jax.Array, jax.Array]:
@@ -67,12 +74,18 @@ def ratios(width: int, x: Floats, y: Floats, seed: int, starts: int) -> dict[str
     apart = (
         np.log(np.linalg.norm(own - limit, axis=1) / (size * drift * t)) + (least / n - drift) * t
     )
-    return {"lemma": ("lemma", list(BOUNDS)), "ratio": ("lemma", [
-        _large_starts(network, seed, starts),
-        max((now != gates[0]).sum(1).max() for now in gates) / gates_allowed,
-        least / (2 * n) / slowest(own),
-        least / 2 / min(np.linalg.eigvalsh(gram[:n, :n])[0] for gram in grams),
-        move / (8 * 3**0.5 * size / (least * n**0.5) * np.sqrt(np.log(m) / m)),
-        least / n / slowest(limit),
-        np.exp(apart.max()),
-    ])}  # fmt: skip
+    return {
+        "lemma": ("lemma", list(BOUNDS)),
+        "ratio": (
+            "lemma",
+            [
+                _large_starts(network, seed, starts),
+                max((now != gates[0]).sum(1).max() for now in gates) / gates_allowed,
+                least / (2 * n) / slowest(own),
+                least / 2 / min(np.linalg.eigvalsh(gram[:n, :n])[0] for gram in grams),
+                move / (8 * 3**0.5 * size / (least * n**0.5) * np.sqrt(np.log(m) / m)),
+                least / n / slowest(limit),
+                np.exp(apart.max()),
+            ],
+        ),
+    }

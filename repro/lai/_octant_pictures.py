@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 
 _FIRST_TIME = 0.3
 _MODELS = {
-    "network": ("blue", "-"), "linearised": ("green", "--"), "NTK": ("orange", "-"),
+    "network": ("blue", "-"),
+    "linearised": ("green", "--"),
+    "NTK": ("orange", "-"),
     "outer layer": ("grey", ":"),
-}  # fmt: skip
+}
 _MARKERS = {"squared": "o-", "cross_entropy": "s--"}
 
 

@@ -78,10 +78,18 @@ def to_the_labels(config: Config, draw: int) -> "xr.Dataset":
         samples = [_sample(config, p, draw) for p in config.corruptions]
         x, y, x_test, test_labels, seeds = map(np.array, zip(*samples, strict=True))
         every = networks.train_flow(
-            networks.MirroredNetwork(config.width, _CLASSES), x, y, config.max_time,
-            seed=seeds.tolist(), loss=loss, probe=x_test[0], until_label_error=0, overshoot=1.5,
-            integrator=networks.RKC(TOLERANCE), records_per_decade=RECORDS_PER_DECADE,
-        )  # fmt: skip
+            networks.MirroredNetwork(config.width, _CLASSES),
+            x,
+            y,
+            config.max_time,
+            seed=seeds.tolist(),
+            loss=loss,
+            probe=x_test[0],
+            until_label_error=0,
+            overshoot=1.5,
+            integrator=networks.RKC(TOLERANCE),
+            records_per_decade=RECORDS_PER_DECADE,
+        )
 
         def curves(config: Config, p: float) -> dict[str, Any]:
             run = every[config.corruptions.index(p)]
@@ -103,11 +111,18 @@ def to_the_loss(config: Config, draw: int) -> "xr.Dataset":
         network = networks.MirroredNetwork(config.width, _CLASSES)
         if model in ("network", "linearised"):
             run = networks.train_flow(
-                network if model == "network" else networks.Lazy(network, np.inf), x, y,
-                config.max_time, seed=seed, loss=loss, probe=np.r_[x, x_test], until_label_error=0,
-                until_loss=LOSS_FRACTION, integrator=networks.RKC(TOLERANCE),
+                network if model == "network" else networks.Lazy(network, np.inf),
+                x,
+                y,
+                config.max_time,
+                seed=seed,
+                loss=loss,
+                probe=np.r_[x, x_test],
+                until_label_error=0,
+                until_loss=LOSS_FRACTION,
+                integrator=networks.RKC(TOLERANCE),
                 records_per_decade=RECORDS_PER_DECADE,
-            )  # fmt: skip
+            )
             times, outputs = run.times, run.probe
         else:
             records = np.arange(np.log10(100 * config.max_time) * RECORDS_PER_DECADE)
@@ -116,10 +131,12 @@ def to_the_loss(config: Config, draw: int) -> "xr.Dataset":
             outputs = regression.gradient_flow(kernel, x, y, times, loss=loss)(np.r_[x, x_test])
         fitted, predicted = np.split(outputs.astype(float), [len(x)], axis=1)
         return _curves(
-            times, train_loss=_loss(loss, fitted, y), label_error=_error(fitted, y.argmax(1)),
+            times,
+            train_loss=_loss(loss, fitted, y),
+            label_error=_error(fitted, y.argmax(1)),
             test_loss=_loss(loss, predicted, np.eye(_CLASSES)[test_labels]),
             test_error=_error(predicted, test_labels),
-        )  # fmt: skip
+        )
 
     models = "network", "linearised", "NTK", "outer layer"
     axes = {"model": models, "loss": list(LOSSES), "p": config.corruptions}
@@ -164,12 +181,21 @@ def kinks(config: Config, draw: int) -> dict[str, Any]:
     for index, t in enumerate(times):
         settled = min(t, _SETTLING_TIME) // _STEP
         steps = networks.train_sgd(
-            network, x, y, (settled + np.arange(_STEPS + 1)).astype(int), _STEP, batch_size=len(x),
-            variables=jax.tree.map(itemgetter(index), starts), keep_path=True, dtype="float64",
-        )  # fmt: skip
+            network,
+            x,
+            y,
+            (settled + np.arange(_STEPS + 1)).astype(int),
+            _STEP,
+            batch_size=len(x),
+            variables=jax.tree.map(itemgetter(index), starts),
+            keep_path=True,
+            dtype="float64",
+        )
         found.append(_rates(network, jax.tree.map(lambda a: a[-_STEPS - 1 :], steps.path), x, y))
     resting, *rates = np.transpose(found)
     return {
-        "time": ("time", times), "resting": ("time", resting),
-        "kind": ("kind", ["measured", "free", "held"]), "rate": ("kind time", rates),
-    }  # fmt: skip
+        "time": ("time", times),
+        "resting": ("time", resting),
+        "kind": ("kind", ["measured", "free", "held"]),
+        "rate": ("kind time", rates),
+    }

@@ -13,9 +13,14 @@ _STEADY_FROM = 16_384  # neurons; the curvature then changes so slowly that few 
 
 
 def train(
-    width: int, x: Floats, y: Floats, t: ArrayLike, seeds: Sequence[int], alpha: float = 1.0,
+    width: int,
+    x: Floats,
+    y: Floats,
+    t: ArrayLike,
+    seeds: Sequence[int],
+    alpha: float = 1.0,
     **options: Any,  # noqa: ANN401, those of `train_flow`
-) -> "list[networks.History]":  # fmt: skip
+) -> "list[networks.History]":
     """A network for each seed, on x and y of shape (n,) or (seeds, n). The paper has alpha = 1."""
     network = networks.MirroredNetwork(width)
     x, y = (np.broadcast_to(a, (len(seeds), np.shape(a)[-1]))[..., None] for a in (x, y))

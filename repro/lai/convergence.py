@@ -75,18 +75,22 @@ def _distances(config: Config, n: int, m: int) -> dict[str, Any]:
     for pair in np.array_split(seeds, -(-len(seeds) // 2)):  # a path of the widest takes 0.6 GB
         for history in _wide.train(m, x, y, times, pair.tolist(), probe=grid, keep_path=True):
             functions = history.probe[..., 0]
-            rows.append([
-                np.abs(np.asarray(empirical(history.path)) - kernel).max((1, 2)),
-                np.abs(functions - flow).max(1),
-                np.abs(risk(functions) - risk(flow)),
-            ])  # fmt: skip
+            rows.append(
+                [
+                    np.abs(np.asarray(empirical(history.path)) - kernel).max((1, 2)),
+                    np.abs(functions - flow).max(1),
+                    np.abs(risk(functions) - risk(flow)),
+                ]
+            )
             ends.append(functions[-1])
     straight = np.interp(grid[:, 0], x, y)
     distances = zip(_DISTANCES, np.swapaxes(rows, 0, 1), strict=True)
     return {name: ("draw time", values) for name, values in distances} | {
-        "time": ("time", times), "x": ("x", grid[:, 0]),
-        "bend": ("draw x", np.array(ends) - straight), "ntk_bend": ("x", flow[-1] - straight),
-    }  # fmt: skip
+        "time": ("time", times),
+        "x": ("x", grid[:, 0]),
+        "bend": ("draw x", np.array(ends) - straight),
+        "ntk_bend": ("x", flow[-1] - straight),
+    }
 
 
 def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Config]:
@@ -139,26 +143,39 @@ def _claims_on_the_end(config: Config, found: "xr.Dataset", enough: bool) -> lis
     last, claimed, straight = found.function.isel(time=-1), [], None
     if "bend" in found and config.points <= _FEW:
         own = found.sel(n=config.points, m=min(config.widths))
-        claimed.append(straight := runs.claim(
-            "On so few points a narrow network ends on the straight lines between them", "ours",
-            "its sup-distance from them, over the NTK's",
-            runs.mean(abs(own.bend).max("x") / abs(own.ntk_bend).max()), expect.below(0.5),
-            covers=runs.covering("networks", n=own.n, m=own.m, draws=config.draws), enough=enough,
-        ))  # fmt: skip
+        claimed.append(
+            straight := runs.claim(
+                "On so few points a narrow network ends on the straight lines between them",
+                "ours",
+                "its sup-distance from them, over the NTK's",
+                runs.mean(abs(own.bend).max("x") / abs(own.ntk_bend).max()),
+                expect.below(0.5),
+                covers=runs.covering("networks", n=own.n, m=own.m, draws=config.draws),
+                enough=enough,
+            )
+        )
     for own in last.sel(n=slice(_FEW + 1, None)), last.sel(n=slice(_FEW)):
         if not own.n.size:
             continue
         is_few = bool(own.n.max() <= _FEW)
-        claimed.append(runs.claim(
-            f"On {'up to' if is_few else 'more than'} four points, the distance at the end of "
-            "training falls with the width",
-            "Proposition 3.2", "slope for each n", runs.slope("m", own), expect.below(-0.2),
-            covers=runs.covering("networks", n=own.n, m=own.m, draws=config.draws), enough=enough,
-            differs="A narrow network ends on the straight lines between so few points, which the "
-            "NTK's fit is near too. So it is as close at the end as a wide one."
-            if is_few else None,
-            predicts=expect.between(-0.2, 0.2) if is_few else None, control=straight,
-        ))  # fmt: skip
+        claimed.append(
+            runs.claim(
+                f"On {'up to' if is_few else 'more than'} four points, the distance at the end of "
+                "training falls with the width",
+                "Proposition 3.2",
+                "slope for each n",
+                runs.slope("m", own),
+                expect.below(-0.2),
+                covers=runs.covering("networks", n=own.n, m=own.m, draws=config.draws),
+                enough=enough,
+                differs="A narrow network ends on the straight lines between so few points, which the "
+                "NTK's fit is near too. So it is as close at the end as a wide one."
+                if is_few
+                else None,
+                predicts=expect.between(-0.2, 0.2) if is_few else None,
+                control=straight,
+            )
+        )
     return claimed
 
 
@@ -170,20 +187,27 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     return [
         *(
             runs.claim(
-                f"The network's {name} tends to the NTK's, uniformly in time", source,
+                f"The network's {name} tends to the NTK's, uniformly in time",
+                source,
                 "slope of the sup-distance against width, for each n",
-                runs.slope("m", found[name].max("time")), expect.below(-0.2), covers=covers,
+                runs.slope("m", found[name].max("time")),
+                expect.below(-0.2),
+                covers=covers,
                 enough=enough,
             )
             for name, (_, _, source) in _DISTANCES.items()
         ),
         runs.claim(
-            "At the start the kernel's error falls as m^(−1/2)", "Lemma C.3", "slope",
-            runs.slope("m", found.kernel.sel(time=0, n=config.points)), expect.near(-0.5, 0.1),
-            covers=runs.covering("networks", m=found.m, draws=config.draws), enough=enough,
+            "At the start the kernel's error falls as m^(−1/2)",
+            "Lemma C.3",
+            "slope",
+            runs.slope("m", found.kernel.sel(time=0, n=config.points)),
+            expect.near(-0.5, 0.1),
+            covers=runs.covering("networks", m=found.m, draws=config.draws),
+            enough=enough,
         ),
         *_claims_on_the_end(config, found, enough),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

@@ -124,11 +124,16 @@ def compute(config: Config) -> runs.Result[Config]:
     fits = runs.grid(lambda _, m: done[m], config, {"m": config.widths}).assign(
         x=("x", x), grid=("grid", grid), y=(("draw", "x"), y), **done["interpolants"]
     )
-    return runs.Result(config, runs.with_sections(
-        fits, gap=runs.grid(lambda _, kernel: done[kernel], config, {"kernel": _KERNELS}),
-        long=runs.grid(lambda _, case: done[case], config, {"case": _CASES})
-        if config.more_points else None,
-    ))  # fmt: skip
+    return runs.Result(
+        config,
+        runs.with_sections(
+            fits,
+            gap=runs.grid(lambda _, kernel: done[kernel], config, {"kernel": _KERNELS}),
+            long=runs.grid(lambda _, case: done[case], config, {"case": _CASES})
+            if config.more_points
+            else None,
+        ),
+    )
 
 
 @runs.styled
@@ -209,13 +214,17 @@ def _claims_on_more_points(result: runs.Result[Config]) -> list[runs.Claim]:
     for case, kind in kinds.items() if (long := result.section("long")) else ():
         (n, width, alpha), own = _setting(result.config, case), long.sel(case=case).dropna("x")
         # 0.1 is the distance that `lai.width` counts as following the NTK.
-        found.append(runs.claim(
-            f"{kind} joins {n} points by nearly straight lines", "Figure 1(a)",
-            "root mean square distance from them, over σ",
-            np.sqrt(((own.network - own.linear) ** 2).mean()) / result.config.noise,
-            expect.below(0.1), covers=runs.covering("one network", n=n, m=width, alpha=alpha),
-            enough=width >= 1_000 * n,
-        ))  # fmt: skip
+        found.append(
+            runs.claim(
+                f"{kind} joins {n} points by nearly straight lines",
+                "Figure 1(a)",
+                "root mean square distance from them, over σ",
+                np.sqrt(((own.network - own.linear) ** 2).mean()) / result.config.noise,
+                expect.below(0.1),
+                covers=runs.covering("one network", n=n, m=width, alpha=alpha),
+                enough=width >= 1_000 * n,
+            )
+        )
     return found
 
 
@@ -228,29 +237,41 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     return [
         # The theorem's √log n would add 0.09 to the slope over these sizes.
         runs.claim(
-            "The NTK interpolant nears the linear one as n⁻²", "Figure 1(c)", "slope of the gap",
-            runs.slope("n", ntk), expect.near(-2, 0.1), covers=kernel,
+            "The NTK interpolant nears the linear one as n⁻²",
+            "Figure 1(c)",
+            "slope of the gap",
+            runs.slope("n", ntk),
+            expect.near(-2, 0.1),
+            covers=kernel,
         ),
         runs.claim(
-            "The gap is at most C·√log n/(n − 1)²", "Theorem 4.2 i), Lemma E.1",
+            "The gap is at most C·√log n/(n − 1)²",
+            "Theorem 4.2 i), Lemma E.1",
             "largest C needed, with 1 standing for the unstated constant",
-            (ntk * (ntk.n - 1.0) ** 2 / np.log(ntk.n) ** 0.5).max(), expect.below(1), covers=kernel,
+            (ntk * (ntk.n - 1.0) ** 2 / np.log(ntk.n) ** 0.5).max(),
+            expect.below(1),
+            covers=kernel,
         ),
         runs.claim(
-            "Overfitted networks approach the linear interpolant as they widen", "Figure 1(a)",
-            "slope of the mean sup-distance against m", runs.slope("m", distances),
+            "Overfitted networks approach the linear interpolant as they widen",
+            "Figure 1(a)",
+            "slope of the mean sup-distance against m",
+            runs.slope("m", distances),
             expect.below(-0.1),
             covers=runs.covering(
                 "networks", n=config.points, m=config.widths, draws=config.network_draws
             ),
         ),
         runs.claim(
-            "The Gaussian interpolant does not approach the linear one", "Figure 1(b)",
-            "slope of its gap, where the NTK's is −2", runs.slope("n", gaussian), expect.above(0),
+            "The Gaussian interpolant does not approach the linear one",
+            "Figure 1(b)",
+            "slope of its gap, where the NTK's is −2",
+            runs.slope("n", gaussian),
+            expect.above(0),
             covers=runs.covering("kernels", n=_GAUSSIAN_SIZES, draws=config.draws),
         ),
         *_claims_on_more_points(result),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

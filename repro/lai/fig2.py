@@ -39,13 +39,24 @@ _GRID = np.linspace(0, 1, 151)
 def _trained(config: Config, draw: int, loss: Loss) -> dict[str, Any]:
     seed = int(np.random.default_rng([config.seed, draw]).integers(2**31)) if draw else config.seed
     run = networks.train_flow(
-        networks.MirroredNetwork(config.width), _X, _Y, config.max_time, seed=seed, loss=loss,
-        probe=_GRID, until_loss=config.loss_fraction, until_label_error=0, overshoot=3,
-    )  # fmt: skip
+        networks.MirroredNetwork(config.width),
+        _X,
+        _Y,
+        config.max_time,
+        seed=seed,
+        loss=loss,
+        probe=_GRID,
+        until_loss=config.loss_fraction,
+        until_label_error=0,
+        overshoot=3,
+    )
     return {
-        "time": ("time", run.times), "x": ("x", _GRID), "function": ("time x", run.probe[..., 0]),
-        "train_loss": ("time", run.loss), "label_error": ("time", run.label_error),
-    }  # fmt: skip
+        "time": ("time", run.times),
+        "x": ("x", _GRID),
+        "function": ("time x", run.probe[..., 0]),
+        "train_loss": ("time", run.loss),
+        "label_error": ("time", run.label_error),
+    }
 
 
 def compute(config: Config) -> runs.Result[Config]:
@@ -91,12 +102,16 @@ def plot(result: runs.Result[Config]) -> "Figure":
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     config, (early, late) = result.config, _stops(result.config, result.dataset).values()
     # "Much smaller" is taken as an order of magnitude.
-    return [runs.claim(
-        "t_label is much smaller than t_loss", "Figure 2",
-        "t_loss/t_label for the squared loss and the cross-entropy",
-        runs.ratio(late, early) if (late + early).notnull().all() else None, expect.above(10),
-        covers=runs.covering("networks", n=len(_X), m=config.width, draws=config.draws),
-    )]  # fmt: skip
+    return [
+        runs.claim(
+            "t_label is much smaller than t_loss",
+            "Figure 2",
+            "t_loss/t_label for the squared loss and the cross-entropy",
+            runs.ratio(late, early) if (late + early).notnull().all() else None,
+            expect.above(10),
+            covers=runs.covering("networks", n=len(_X), m=config.width, draws=config.draws),
+        )
+    ]
 
 
 if __name__ == "__main__":

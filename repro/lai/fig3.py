@@ -28,9 +28,14 @@ PRESETS = {
 def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Config]:
     shared, further = config.changed(draws=1, long_draws=0), {"draw": range(config.long_draws)}
     curves = runs.grid(
-        _octants.to_the_labels, shared, {"draw": range(config.draws)}, parts, label="draw{draw}",
-        keep=True, threaded=True,
-    )  # fmt: skip
+        _octants.to_the_labels,
+        shared,
+        {"draw": range(config.draws)},
+        parts,
+        label="draw{draw}",
+        keep=True,
+        threaded=True,
+    )
     long, kinks = (
         runs.grid(measure, shared, further, parts, keep=True, threaded=True)
         if config.long_draws
@@ -66,29 +71,44 @@ def _claims_on_the_gaps(config: Config, gaps: "xr.Dataset") -> list[runs.Claim]:
     is_whole, both = bool(gaps.wait.notnull().all()), "for both losses"
     found = [
         runs.claim(
-            "Corrupted labels widen the gap in time from t_opt to t_label", "Figure 3",
+            "Corrupted labels widen the gap in time from t_opt to t_label",
+            "Figure 3",
             f"log₁₀ of the gap at each further p over that at p = {p[0]:g}, {both}",
-            _decades(wait.isel(p=slice(1, None)) / wait.isel(p=0)), expect.above(0), covers=covers,
-        ),
-        runs.claim(
-            "The test accuracy lost by t_label grows with p", "Figure 3",
-            f"rise from each p to the next, {both}",
-            runs.mean(gaps.accuracy.diff("p")) if is_whole else None, expect.above(0),
+            _decades(wait.isel(p=slice(1, None)) / wait.isel(p=0)),
+            expect.above(0),
             covers=covers,
         ),
-    ]  # fmt: skip
+        runs.claim(
+            "The test accuracy lost by t_label grows with p",
+            "Figure 3",
+            f"rise from each p to the next, {both}",
+            runs.mean(gaps.accuracy.diff("p")) if is_whole else None,
+            expect.above(0),
+            covers=covers,
+        ),
+    ]
     if p[0] == 0:
-        found.append(runs.claim(
-            "With clean labels, t_label does about as well as t_opt", "hypothesis i)",
-            f"test accuracy lost, {both}", runs.mean(gaps.accuracy.sel(p=0)) if is_whole else None,
-            expect.below(0.02), covers=covers,
-        ))  # fmt: skip
+        found.append(
+            runs.claim(
+                "With clean labels, t_label does about as well as t_opt",
+                "hypothesis i)",
+                f"test accuracy lost, {both}",
+                runs.mean(gaps.accuracy.sel(p=0)) if is_whole else None,
+                expect.below(0.02),
+                covers=covers,
+            )
+        )
     if len(p) > 2 and p[-2] >= 0.3:
-        found.append(runs.claim(
-            f"From p = {p[-2]:g} to {p[-1]:g} the gap in time is level",
-            "ours; Figure 3 has it grow", f"ratio of the gaps, {both}",
-            _factor(wait.isel(p=-1) / wait.isel(p=-2)), expect.between(1 / 1.2, 1.2), covers=covers,
-        ))  # fmt: skip
+        found.append(
+            runs.claim(
+                f"From p = {p[-2]:g} to {p[-1]:g} the gap in time is level",
+                "ours; Figure 3 has it grow",
+                f"ratio of the gaps, {both}",
+                _factor(wait.isel(p=-1) / wait.isel(p=-2)),
+                expect.between(1 / 1.2, 1.2),
+                covers=covers,
+            )
+        )
     return found
 
 
@@ -97,22 +117,27 @@ def _claims_on_t_loss(config: Config, long: "xr.Dataset") -> list[runs.Claim]:
     lag = _gaps.first_time(networks.t_loss, own.train_loss, LOSS_FRACTION) / _gaps.gaps(own).t_label
     return [
         runs.claim(
-            "As the signal weakens, t_label comes nearer to t_loss", "hypothesis ii)",
+            "As the signal weakens, t_label comes nearer to t_loss",
+            "hypothesis ii)",
             "log₁₀ of t_loss/t_label at the largest p over that at the least, for both losses",
-            _decades(lag.isel(p=-1) / lag.isel(p=0)) if lag.p.size > 1 else None, expect.below(0),
+            _decades(lag.isel(p=-1) / lag.isel(p=0)) if lag.p.size > 1 else None,
+            expect.below(0),
             covers=covers,
         ),
         # Figure 2 counts a factor of 10 as far apart.
         runs.claim(
-            "With the weakest signal, t_label is near t_loss", "hypothesis ii)",
-            "t_loss/t_label at the largest p, for both losses", _factor(lag.isel(p=-1)),
-            expect.below(2), covers=covers,
+            "With the weakest signal, t_label is near t_loss",
+            "hypothesis ii)",
+            "t_loss/t_label at the largest p, for both losses",
+            _factor(lag.isel(p=-1)),
+            expect.below(2),
+            covers=covers,
             enough=config.train_size >= 100 and max(config.corruptions) >= 0.6,
             differs="A label is right as soon as its output is the largest, with half of its "
             "residual still left, so the last labels are fitted well before their loss is.",
             predicts=expect.between(2, 10),
         ),
-    ]  # fmt: skip
+    ]
 
 
 def _claims_on_laziness(
@@ -125,22 +150,32 @@ def _claims_on_laziness(
     outer = t_label.sel(model="outer layer").fillna(config.max_time) / t_label.sel(model="NTK")
     rate, covers = kinks.rate, _covering(config, "networks and kernels", long, p=p)
     resting = runs.claim(
-        "Kinks at rest on training points account for the slower descent", "ours",
+        "Kinks at rest on training points account for the slower descent",
+        "ours",
         "−dL/dt as predicted with those kinks held, over the measured one, at t = "
         + ", ".join(f"{t:,.0f}" for t in kinks.time.values),
-        runs.ratio(rate.sel(kind="held"), rate.sel(kind="measured")), expect.near(1, 0.2),
-        covers=_covering(config, "networks", kinks, p=p), enough=enough,
-    )  # fmt: skip
+        runs.ratio(rate.sel(kind="held"), rate.sel(kind="measured")),
+        expect.near(1, 0.2),
+        covers=_covering(config, "networks", kinks, p=p),
+        enough=enough,
+    )
     return [
         runs.claim(
-            "Linearised, the network fits the labels about as soon as its NTK", "ours",
-            "ratio of t_label, for both losses", _factor(delay.sel(model="linearised")),
-            expect.between(1 / 3, 3), covers=covers, enough=enough,
+            "Linearised, the network fits the labels about as soon as its NTK",
+            "ours",
+            "ratio of t_label, for both losses",
+            _factor(delay.sel(model="linearised")),
+            expect.between(1 / 3, 3),
+            covers=covers,
+            enough=enough,
         ),
         runs.claim(
             "The network fits the labels about when its NTK does",
-            "Proposition 3.2, if this width were enough", "ratio of t_label, for both losses",
-            _factor(delay.sel(model="network")), expect.between(1 / 3, 3), covers=covers,
+            "Proposition 3.2, if this width were enough",
+            "ratio of t_label, for both losses",
+            _factor(delay.sel(model="network")),
+            expect.between(1 / 3, 3),
+            covers=covers,
             enough=enough,
             differs="Kinks come to rest on training points, and such a neuron no longer moves "
             "along that point. At worst only the outer layer is left to learn, whose delay is the "
@@ -149,7 +184,7 @@ def _claims_on_laziness(
             control=resting,
         ),
         resting,
-    ]  # fmt: skip
+    ]
 
 
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:

@@ -78,12 +78,17 @@ def _train(config: Config, cifar: "data.Cifar10", p: float, folder: Path | None)
     n, n_test = config.train_size, config.test_size
     labels = data.corrupt_labels(np.random.default_rng(config.seed), cifar.train_labels[:n], p, 10)
     curves = networks._train_classifier(
-        networks.AlexNet(config.channels), optimiser,
-        (cifar.train_images[:n], labels), (cifar.test_images[:n_test], cifar.test_labels[:n_test]),
-        seed=config.seed, batch_size=config.batch_size, max_epochs=config.max_epochs,
-        until_label_error=config.label_tolerance, extra_epochs=config.extra_epochs,
+        networks.AlexNet(config.channels),
+        optimiser,
+        (cifar.train_images[:n], labels),
+        (cifar.test_images[:n_test], cifar.test_labels[:n_test]),
+        seed=config.seed,
+        batch_size=config.batch_size,
+        max_epochs=config.max_epochs,
+        until_label_error=config.label_tolerance,
+        extra_epochs=config.extra_epochs,
         store=runs.Checkpoints(folder),
-    )  # fmt: skip
+    )
     arrays = {
         name: ("time", np.asarray(curve, float))
         for name, curve in zip(_CURVES, curves, strict=True)
@@ -176,10 +181,11 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     waits, spreads = _waits(curves, gaps, 2**0.5 * error if is_single else 0)
     single = "one network for each p, with intervals over the test images alone"
     scope: dict[str, Any] = {
-        "covers": runs.covering(single, n=config.train_size) if is_single
+        "covers": runs.covering(single, n=config.train_size)
+        if is_single
         else runs.covering("networks", n=config.train_size, draws=config.draws),
         "enough": config.train_size >= 2_000,
-    }  # fmt: skip
+    }
 
     def mean(values: "xr.DataArray", spread: "xr.DataArray | float") -> runs.Estimate | None:
         if not values.size or values.isnull().any():
@@ -191,28 +197,44 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     first, further = {"p": 0}, {"p": slice(1, None)}
     found = [
         runs.claim(
-            "Corrupted labels widen the gap in time from t_opt to t_label", "Figure 4",
+            "Corrupted labels widen the gap in time from t_opt to t_label",
+            "Figure 4",
             "gap in epochs at each further p, less that at the least",
             mean(waits[further] - waits[first], spreads[further] + spreads[first]),
-            expect.above(0), **scope,
+            expect.above(0),
+            **scope,
         ),
         runs.claim(
-            "The test accuracy lost by t_label grows with p", "Figure 4",
-            "rise from each p to the next", mean(gaps.accuracy.diff("p"), 2 * error),
-            expect.above(0), **scope,
+            "The test accuracy lost by t_label grows with p",
+            "Figure 4",
+            "rise from each p to the next",
+            mean(gaps.accuracy.diff("p"), 2 * error),
+            expect.above(0),
+            **scope,
         ),
-    ]  # fmt: skip
+    ]
     if not is_single:  # one run cannot tell
-        found.append(runs.claim(
-            "The gap in time grows with p", "Figure 4", "rise in epochs from each p to the next",
-            mean(waits.diff("p"), 0), expect.above(0), **scope,
-        ))  # fmt: skip
+        found.append(
+            runs.claim(
+                "The gap in time grows with p",
+                "Figure 4",
+                "rise in epochs from each p to the next",
+                mean(waits.diff("p"), 0),
+                expect.above(0),
+                **scope,
+            )
+        )
     if 0 in config.corruptions:
-        found.append(runs.claim(
-            "With clean labels, t_label does about as well as t_opt", "hypothesis i)",
-            "test accuracy lost", mean(gaps.accuracy.sel(p=0), 2**0.5 * error),
-            expect.below(0.022), **scope,
-        ))  # fmt: skip
+        found.append(
+            runs.claim(
+                "With clean labels, t_label does about as well as t_opt",
+                "hypothesis i)",
+                "test accuracy lost",
+                mean(gaps.accuracy.sel(p=0), 2**0.5 * error),
+                expect.below(0.022),
+                **scope,
+            )
+        )
     return found
 
 

@@ -59,10 +59,14 @@ def _on_the_grid(config: Config, n: int) -> dict[str, Any]:
 
 def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Config]:
     trained = {"m": sorted(config.widths), "draw": range(config.network_draws)}
-    return runs.Result(config, runs.with_sections(
-        runs.grid(_on_the_grid, config, {"n": sorted(config.sizes)}, parts),
-        lazy=runs.grid(_networks, config, trained, parts), filter=_grid_lemmas.filters(),
-    ))  # fmt: skip
+    return runs.Result(
+        config,
+        runs.with_sections(
+            runs.grid(_on_the_grid, config, {"n": sorted(config.sizes)}, parts),
+            lazy=runs.grid(_networks, config, trained, parts),
+            filter=_grid_lemmas.filters(),
+        ),
+    )
 
 
 def _worst(lazy: "xr.Dataset") -> "xr.DataArray":
@@ -128,17 +132,23 @@ def _claims_on_networks(config: Config, lazy: "xr.Dataset") -> list[runs.Claim]:
         # These hold "when m is sufficiently large", and the others at any width.
         is_asymptotic = lemma in ("C.10", "C.13", "C.14", "C.15")
         widths = [widest] if is_asymptotic else list(worst.m.values)
-        found.append(runs.claim(
-            f"The {quantity} is within the bound",
-            f"Lemma {lemma}"
-            + ", Proposition C.12" * (lemma in ("C.13", "C.14", "C.15")),
-            "largest ratio", worst.sel(lemma=lemma, m=widths).max(skipna=False), expect.below(1),
-            covers=runs.covering("kernels", n=config.points, draws=config.network_draws)
-            if lemma == "C.16"
-            else runs.covering("networks", n=config.points, m=widths, draws=config.network_draws),
-            enough=config.starts * config.network_draws >= 100
-            if lemma == "C.1" else widest >= 10_000 or not is_asymptotic,
-        ))  # fmt: skip
+        found.append(
+            runs.claim(
+                f"The {quantity} is within the bound",
+                f"Lemma {lemma}" + ", Proposition C.12" * (lemma in ("C.13", "C.14", "C.15")),
+                "largest ratio",
+                worst.sel(lemma=lemma, m=widths).max(skipna=False),
+                expect.below(1),
+                covers=runs.covering("kernels", n=config.points, draws=config.network_draws)
+                if lemma == "C.16"
+                else runs.covering(
+                    "networks", n=config.points, m=widths, draws=config.network_draws
+                ),
+                enough=config.starts * config.network_draws >= 100
+                if lemma == "C.1"
+                else widest >= 10_000 or not is_asymptotic,
+            )
+        )
     return found
 
 
@@ -146,20 +156,29 @@ def _claims_on_the_filter(filters: "xr.Dataset") -> list[runs.Claim]:
     stated = (filters.tau / np.e) ** filters.tau
     covers = runs.covering("kernels", n=40, τ=filters.tau)
     attained = runs.claim(
-        "The flow's filter has E = 1, and F_τ = (τ/e)^τ for the power α = τ", "Lemma D.1",
-        "each supremum over its constant", np.r_[filters["first"], filters.at_tau / stated],
-        expect.near(1, 1e-3), covers=covers,
-    )  # fmt: skip
-    return [attained, runs.claim(
-        "That F_τ serves all powers α ≤ τ, as Definition 3 asks", "Lemma D.1",
-        "supremum over F_τ, for τ = 1, 2, 3, 4", filters.second / stated, expect.below(1 + 1e-3),
+        "The flow's filter has E = 1, and F_τ = (τ/e)^τ for the power α = τ",
+        "Lemma D.1",
+        "each supremum over its constant",
+        np.r_[filters["first"], filters.at_tau / stated],
+        expect.near(1, 1e-3),
         covers=covers,
-        differs="At α = 0 the supremum is 1, so the constant must be max(1, (τ/e)^τ).",
-        predicts=expect.Expectation(
-            "max(1, (e/τ)^τ)", lambda v: abs(v * stated.values.clip(max=1) - 1) < 1e-3
+    )
+    return [
+        attained,
+        runs.claim(
+            "That F_τ serves all powers α ≤ τ, as Definition 3 asks",
+            "Lemma D.1",
+            "supremum over F_τ, for τ = 1, 2, 3, 4",
+            filters.second / stated,
+            expect.below(1 + 1e-3),
+            covers=covers,
+            differs="At α = 0 the supremum is 1, so the constant must be max(1, (τ/e)^τ).",
+            predicts=expect.Expectation(
+                "max(1, (e/τ)^τ)", lambda v: abs(v * stated.values.clip(max=1) - 1) < 1e-3
+            ),
+            control=attained,
         ),
-        control=attained,
-    )]  # fmt: skip
+    ]
 
 
 def _claims_on_the_grid(config: Config, grid: "xr.Dataset") -> list[runs.Claim]:
@@ -171,48 +190,74 @@ def _claims_on_the_grid(config: Config, grid: "xr.Dataset") -> list[runs.Claim]:
     return [
         runs.claim(
             "The interpolant's second derivative, and the largest target, are O(√log n)",
-            "Lemmas E.3, E.9", "slope of each over √log n",
-            runs.slope("n", grid[["bend", "largest_y"]].to_dataarray() / root), expect.below(0.1),
-            covers=drawn, enough=is_long,
+            "Lemmas E.3, E.9",
+            "slope of each over √log n",
+            runs.slope("n", grid[["bend", "largest_y"]].to_dataarray() / root),
+            expect.below(0.1),
+            covers=drawn,
+            enough=is_long,
         ),
         runs.claim(
-            "The linear interpolant's risk has the stated quadratic term", "Lemma E.5",
-            "largest relative difference", grid.quadratic_error.max(), expect.below(1e-10),
+            "The linear interpolant's risk has the stated quadratic term",
+            "Lemma E.5",
+            "largest relative difference",
+            grid.quadratic_error.max(),
+            expect.below(1e-10),
             covers=drawn,
         ),
         runs.claim(
-            "Each g_p is positive and bounded", "Lemma E.6", "extremes, with the 22 of its proof",
-            [grid.least_g.min(), grid.largest_g.max()], expect.between(0, 22), covers=covers,
+            "Each g_p is positive and bounded",
+            "Lemma E.6",
+            "extremes, with the 22 of its proof",
+            [grid.least_g.min(), grid.largest_g.max()],
+            expect.between(0, 22),
+            covers=covers,
         ),
         runs.claim(
-            "The outer columns of ΠG⁻¹ are above their bounds", "Lemma E.7",
+            "The outer columns of ΠG⁻¹ are above their bounds",
+            "Lemma E.7",
             "least margin of column 1, of entry (1, 1) and of column n",
             [
-                (grid.first_column + 0.54 + slack).min(), (grid.corner - 1.2 + slack).min(),
-                grid.last_column.min()
+                (grid.first_column + 0.54 + slack).min(),
+                (grid.corner - 1.2 + slack).min(),
+                grid.last_column.min(),
             ],
-            expect.above(0), covers=covers,
-        ),
-        runs.claim(
-            "Its inner entries lie in [−2(|i − j| + 1)/(n − 1)², 0]", "Lemma E.7",
-            "extremes, over the lower bound", [grid.least_share.min(), grid.largest_share.max()],
-            expect.between(0, 1), covers=covers,
-        ),
-        runs.claim(
-            "The inner entries of each C⁽ᵏ⁾ are at most 21", "Lemma E.8", "largest entry",
-            grid.largest_entry.max(), expect.below(21), covers=covers,
-        ),
-        runs.claim(
-            "The kernel has the stated second derivative", "Lemma E.10",
-            "largest distance from second differences", grid.bend_error.max(), expect.below(1e-3),
+            expect.above(0),
             covers=covers,
         ),
         runs.claim(
-            "The first three powers are bounded by 2, 4/3 and 4/5", "Lemma E.11",
-            "largest entry over its bound", grid.products.max("n") / _PRODUCTS, expect.below(1),
+            "Its inner entries lie in [−2(|i − j| + 1)/(n − 1)², 0]",
+            "Lemma E.7",
+            "extremes, over the lower bound",
+            [grid.least_share.min(), grid.largest_share.max()],
+            expect.between(0, 1),
             covers=covers,
         ),
-    ]  # fmt: skip
+        runs.claim(
+            "The inner entries of each C⁽ᵏ⁾ are at most 21",
+            "Lemma E.8",
+            "largest entry",
+            grid.largest_entry.max(),
+            expect.below(21),
+            covers=covers,
+        ),
+        runs.claim(
+            "The kernel has the stated second derivative",
+            "Lemma E.10",
+            "largest distance from second differences",
+            grid.bend_error.max(),
+            expect.below(1e-3),
+            covers=covers,
+        ),
+        runs.claim(
+            "The first three powers are bounded by 2, 4/3 and 4/5",
+            "Lemma E.11",
+            "largest entry over its bound",
+            grid.products.max("n") / _PRODUCTS,
+            expect.below(1),
+            covers=covers,
+        ),
+    ]
 
 
 def claims(result: runs.Result[Config]) -> list[runs.Claim]:

@@ -54,15 +54,23 @@ class Config(runs.Config):
 
 PRESETS = {
     "paper": Config(
-        width=100_000, stopped_network_limit=1_000, overfitted_network_limit=10, network_draws=8,
+        width=100_000,
+        stopped_network_limit=1_000,
+        overfitted_network_limit=10,
+        network_draws=8,
         alpha=1e4,
     ),
     "laptop": Config(draws=4, width=20_000, network_draws=2),
     "smoke": Config(
-        sizes=(4, 100, 1_000, 4_000), draws=2, width=200, stopped_network_limit=4,
-        overfitted_network_limit=4, path_sizes=(4,), settling_sizes=(10, 30),
+        sizes=(4, 100, 1_000, 4_000),
+        draws=2,
+        width=200,
+        stopped_network_limit=4,
+        overfitted_network_limit=4,
+        path_sizes=(4,),
+        settling_sizes=(10, 30),
     ),
-}  # fmt: skip
+}
 
 _ASYMPTOTIC_FROM = 1_000  # below it the squared bias, which falls faster, still shows
 # A fifth at one end of two decades of n tilts the rate by 0.04, which the first claim just allows.
@@ -93,9 +101,12 @@ def _kernel_risk(x: Floats, y: Floats, t: ArrayLike) -> Floats:
 
 
 def _network_risks(
-    config: Config, samples: list[tuple[Floats, Floats]], t: ArrayLike, alpha: float = 1.0,
+    config: Config,
+    samples: list[tuple[Floats, Floats]],
+    t: ArrayLike,
+    alpha: float = 1.0,
     until_loss: float | None = None,
-) -> list[Floats]:  # fmt: skip
+) -> list[Floats]:
     """For each draw's sample, the risk of a network at the times t."""
     seeds = [
         int(np.random.default_rng([config.seed, d]).integers(2**31)) for d in range(len(samples))
@@ -146,9 +157,11 @@ def _paths(config: Config) -> dict[str, Any]:
     network = np.full(len(times), np.nan)
     network[times <= 1e5] = _network_risks(config, samples[:1], times[times <= 1e5])[0]
     return {
-        "time": ("time", times), "n": ("n", config.path_sizes), "network": ("time", network),
+        "time": ("time", times),
+        "n": ("n", config.path_sizes),
+        "network": ("time", network),
         "risk": ("n time", [_kernel_risk(x, y, times) for x, y in samples]),
-    }  # fmt: skip
+    }
 
 
 def _settling(config: Config) -> dict[str, Any]:
@@ -159,11 +172,15 @@ def _settling(config: Config) -> dict[str, Any]:
 def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Config]:
     edge_sizes = [n for n in sorted(config.sizes) if _ASYMPTOTIC_FROM <= n <= _edge.MOST_POINTS]
     edge = partial(_edge.risks, noise=config.noise, draws=5 * config.draws)
-    return runs.Result(config, runs.with_sections(
-        runs.grid(_at_size, config, {"n": sorted(config.sizes)}, parts, label="n{n}"),
-        path=runs.grid(_paths, config, {}, parts), settling=runs.grid(_settling, config, {}, parts),
-        edge=runs.grid(edge, config, {"n": edge_sizes}, parts) if len(edge_sizes) > 1 else None,
-    ))  # fmt: skip
+    return runs.Result(
+        config,
+        runs.with_sections(
+            runs.grid(_at_size, config, {"n": sorted(config.sizes)}, parts, label="n{n}"),
+            path=runs.grid(_paths, config, {}, parts),
+            settling=runs.grid(_settling, config, {}, parts),
+            edge=runs.grid(edge, config, {"n": edge_sizes}, parts) if len(edge_sizes) > 1 else None,
+        ),
+    )
 
 
 def _trained(risk: "xr.DataArray", regime: str, model: str) -> "xr.DataArray":
@@ -252,30 +269,48 @@ def _claims_on_networks(config: Config, risk: "xr.DataArray") -> list[runs.Claim
         width, kind = (
             (config.dial_width, "lazy") if model == "lazy" else (config.width, "the paper's")
         )
-        return runs.claim(
-            f"{'Stopped early' if regime == 'stopped' else 'Overfitted'}, {kind} networks have "
-            "the risk of the NTK",
-            "Theorem 3.1", "ratio of mean risks for each n", runs.ratio(own, kernel),
-            expect.near(1, _EQUAL_RISK), enough=width >= 10_000 and own.draw.size >= 8,
-            covers=runs.covering("networks", n=own.n, m=width, draws=own.draw.size), **cause,
-        ) if own.size else None  # fmt: skip
+        return (
+            runs.claim(
+                f"{'Stopped early' if regime == 'stopped' else 'Overfitted'}, {kind} networks have "
+                "the risk of the NTK",
+                "Theorem 3.1",
+                "ratio of mean risks for each n",
+                runs.ratio(own, kernel),
+                expect.near(1, _EQUAL_RISK),
+                enough=width >= 10_000 and own.draw.size >= 8,
+                covers=runs.covering("networks", n=own.n, m=width, draws=own.draw.size),
+                **cause,
+            )
+            if own.size
+            else None
+        )
 
     lazy, stopped = equal_risk("stopped", "lazy"), _trained(risk, "stopped", "network")
     stopped = stopped.sel(n=slice(_NETWORK_RATE_FROM, None))
     found = [
         runs.claim(
-            "Stopped at t ∝ n^(2/3), the networks' risk falls at least as n^(−2/3)", "Theorem 4.1",
-            "slope", runs.slope("n", stopped), expect.below(-2 / 3 + 0.05),
+            "Stopped at t ∝ n^(2/3), the networks' risk falls at least as n^(−2/3)",
+            "Theorem 4.1",
+            "slope",
+            runs.slope("n", stopped),
+            expect.below(-2 / 3 + 0.05),
             covers=runs.covering("networks", n=stopped.n, m=config.width, draws=stopped.draw.size),
             enough=config.width >= 10_000 and config.stopped_network_limit >= 1_000,
-        ) if stopped.n.size > 1 else None,
+        )
+        if stopped.n.size > 1
+        else None,
         equal_risk(
-            "stopped", "network", control=lazy, predicts=expect.between(0.25, 1 - _EQUAL_RISK),
+            "stopped",
+            "network",
+            control=lazy,
+            predicts=expect.between(0.25, 1 - _EQUAL_RISK),
             differs="As n grows the kinks move further than the points are apart, and the network "
             "smooths more than its NTK, which here is stopped later than is best.",
         ),
-        lazy, equal_risk("overfitted", "network"), equal_risk("overfitted", "lazy"),
-    ]  # fmt: skip
+        lazy,
+        equal_risk("overfitted", "network"),
+        equal_risk("overfitted", "lazy"),
+    ]
     return [each for each in found if each]
 
 
@@ -289,34 +324,50 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
         # 0.05 parts −2/3 from the neighbouring textbook rates, −1/2 and −4/5.
         runs.claim(
             "Stopped at t ∝ n^(2/3), the risk for a smooth target falls as n^(−2/3)",
-            "Proposition D.2", "slope", runs.slope("n", large.sel(regime="stopped")),
-            expect.near(-2 / 3, 0.05), covers=covers,
+            "Proposition D.2",
+            "slope",
+            runs.slope("n", large.sel(regime="stopped")),
+            expect.near(-2 / 3, 0.05),
+            covers=covers,
         ),
         *_edge.claims(result.section("edge")),
         runs.claim(
-            "Overfitted on the grid, the risk levels off at 2σ²/3", "Theorem 4.2 ii), Lemma E.5",
-            "risk/σ² at the largest n", runs.mean(overfitted.sel(n=most)), expect.near(2 / 3, 0.01),
-            covers=runs.covering("kernels", n=most, draws=config.draws), enough=most >= 1_000,
+            "Overfitted on the grid, the risk levels off at 2σ²/3",
+            "Theorem 4.2 ii), Lemma E.5",
+            "risk/σ² at the largest n",
+            runs.mean(overfitted.sel(n=most)),
+            expect.near(2 / 3, 0.01),
+            covers=runs.covering("kernels", n=most, draws=config.draws),
+            enough=most >= 1_000,
         ),
         runs.claim(
-            "The overfitted risk stays above σ²/3 in every draw", "Lemma E.4", "least risk/σ²",
+            "The overfitted risk stays above σ²/3 in every draw",
+            "Lemma E.4",
+            "least risk/σ²",
             overfitted.sel(n=large.n).min(skipna=False) if large.size else None,
-            expect.above(1 / 3), covers=covers,
+            expect.above(1 / 3),
+            covers=covers,
         ),
         runs.claim(
-            "The time to overfit grows as n² log n", "Lemma E.2", "slope of time/log n",
-            runs.slope("n", times / np.log(times.n)).value, expect.near(2, 0.1), covers=settled,
+            "The time to overfit grows as n² log n",
+            "Lemma E.2",
+            "slope of time/log n",
+            runs.slope("n", times / np.log(times.n)).value,
+            expect.near(2, 0.1),
+            covers=settled,
             enough=max(config.settling_sizes) >= 30 * min(config.settling_sizes),
         ),
         # The distance is about ‖y‖·exp(−t·λ_min/n) at most, with λ_min ≥ 1/(2πn) and ‖y‖ ≈ √n.
         runs.claim(
-            "From t = C·n² log n on, the flow is within (n − 1)⁻³ of the interpolant", "Lemma E.2",
+            "From t = C·n² log n on, the flow is within (n − 1)⁻³ of the interpolant",
+            "Lemma E.2",
             "largest C needed, against the 7π that Theorem 2.2 implies",
-            (times / (times.n**2.0 * np.log(times.n))).max(), expect.below(7 * np.pi),
+            (times / (times.n**2.0 * np.log(times.n))).max(),
+            expect.below(7 * np.pi),
             covers=settled,
         ),
         *_claims_on_networks(config, risk),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

@@ -95,22 +95,32 @@ def compute(config: Config) -> runs.Result[Config]:
     ranges = [np.linspace(0, length, config.comparison_size) for length in lengths]
     clouds = [np.linalg.eigvalsh(_ntk(rng.normal(size=(100, d)))) for d in _DIMENSIONS]
     gram = [np.linalg.eigvalsh(k / len(k))[::-1][: config.eigenvalues] for k in operators]
-    return runs.Result(config, {
-        "alpha": ("alpha", _ALPHAS), "j": ("j", 1 + np.arange(config.eigenvalues)),
-        "length": ("length", lengths), "d": ("d", _DIMENSIONS),
-        "d_min": ("design", [np.diff(x).min() for x in designs]),
-        "least_ntk": ("design", [_least(_ntk(x)) for x in designs]),
-        "least_g": ("alpha design", [[_least(_g(alpha, x)) for x in designs] for alpha in _ALPHAS]),
-        "ntk_spectrum": ("j", gram[0]), "g_spectrum": ("alpha j", gram[1:]),
-        "roots": ("alpha j", [_roots(alpha, config.eigenvalues) for alpha in _ALPHAS]),
-        "inverse_error": (
-            "alpha", [abs(_g_inverse(a, x) @ _g(a, x) - np.eye(len(x))).max() for a in _ALPHAS]
-        ),
-        "lower_margin": ("length", [_least(_ntk(x) - _g(1, x)) for x in ranges]),
-        "upper_margin": ("length", [_least(7 * _g(9 / 7, x) - _ntk(x)) for x in ranges]),
-        "cloud_least": ("d", [values[0] for values in clouds]),
-        "cloud_greatest": ("d", [values[-1] for values in clouds]),
-    })  # fmt: skip
+    return runs.Result(
+        config,
+        {
+            "alpha": ("alpha", _ALPHAS),
+            "j": ("j", 1 + np.arange(config.eigenvalues)),
+            "length": ("length", lengths),
+            "d": ("d", _DIMENSIONS),
+            "d_min": ("design", [np.diff(x).min() for x in designs]),
+            "least_ntk": ("design", [_least(_ntk(x)) for x in designs]),
+            "least_g": (
+                "alpha design",
+                [[_least(_g(alpha, x)) for x in designs] for alpha in _ALPHAS],
+            ),
+            "ntk_spectrum": ("j", gram[0]),
+            "g_spectrum": ("alpha j", gram[1:]),
+            "roots": ("alpha j", [_roots(alpha, config.eigenvalues) for alpha in _ALPHAS]),
+            "inverse_error": (
+                "alpha",
+                [abs(_g_inverse(a, x) @ _g(a, x) - np.eye(len(x))).max() for a in _ALPHAS],
+            ),
+            "lower_margin": ("length", [_least(_ntk(x) - _g(1, x)) for x in ranges]),
+            "upper_margin": ("length", [_least(7 * _g(9 / 7, x) - _ntk(x)) for x in ranges]),
+            "cloud_least": ("d", [values[0] for values in clouds]),
+            "cloud_greatest": ("d", [values[-1] for values in clouds]),
+        },
+    )
 
 
 def _longest_range(result: runs.Result[Config]) -> float:
@@ -190,73 +200,112 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
 
     return [
         runs.claim(
-            "The NTK is positive definite in any dimension", "Proposition 2.1",
+            "The NTK is positive definite in any dimension",
+            "Proposition 2.1",
             "λ_min/λ_max on 100 points in d = 1, 2, 3, 10, 100, above rounding",
-            result["cloud_least"] / result["cloud_greatest"], expect.above(1e-13),
+            result["cloud_least"] / result["cloud_greatest"],
+            expect.above(1e-13),
             covers=runs.covering("kernels", n=100),
         ),
         runs.claim(
-            "λ_min(K) lies between d_min/2π and 14·d_min/π", "Theorem 2.2 i), (31)",
-            "extremes of λ_min/d_min", extremes(result["least_ntk"] / result["d_min"]),
-            expect.between(attained, 14 / pi), covers=designs,
+            "λ_min(K) lies between d_min/2π and 14·d_min/π",
+            "Theorem 2.2 i), (31)",
+            "extremes of λ_min/d_min",
+            extremes(result["least_ntk"] / result["d_min"]),
+            expect.between(attained, 14 / pi),
+            covers=designs,
         ),
         runs.claim(
-            "The eigenvalues fall as j⁻²", "Theorem 2.2 ii)", "slope over the upper half of j",
-            runs.slope(j[len(j) // 2 :], ntk[len(j) // 2 :])[0], expect.near(-2, 0.1),
+            "The eigenvalues fall as j⁻²",
+            "Theorem 2.2 ii)",
+            "slope over the upper half of j",
+            runs.slope(j[len(j) // 2 :], ntk[len(j) // 2 :])[0],
+            expect.near(-2, 0.1),
             covers=spectra,
             enough=config.eigenvalues >= 50,  # λ_j follows (j − 1)⁻², which is steeper at first
         ),
         runs.claim(
             "G_α is positive definite, with λ_min between d_min/2π and 2·d_min/π",
-            "Lemma B.3, Corollary B.5", "extremes of λ_min/d_min",
-            extremes(result["least_g"] / result["d_min"]), expect.between(attained, 2 / pi),
+            "Lemma B.3, Corollary B.5",
+            "extremes of λ_min/d_min",
+            extremes(result["least_g"] / result["d_min"]),
+            expect.between(attained, 2 / pi),
             covers=designs,
         ),
         runs.claim(
-            "G_α has the stated inverse", "equation (32)", "largest entry of G⁻¹G − I",
-            result["inverse_error"].max(), expect.below(1e-9),
+            "G_α has the stated inverse",
+            "equation (32)",
+            "largest entry of G⁻¹G − I",
+            result["inverse_error"].max(),
+            expect.below(1e-9),
             covers=runs.covering("kernels", n=50),
         ),
         runs.claim(
-            "G₁ ≤ K ≤ 7·G_{9/7} on [0, 1]", "Lemma B.4", "least eigenvalue of each difference",
+            "G₁ ≤ K ≤ 7·G_{9/7} on [0, 1]",
+            "Lemma B.4",
+            "least eigenvalue of each difference",
             [result["lower_margin"][unit].min(), result["upper_margin"][unit].min()],
-            expect.above(-1e-10), covers=compared,
+            expect.above(-1e-10),
+            covers=compared,
         ),
         runs.claim(
-            "Erratum: K ≤ 7·G_{9/7} is stated on [0, π] but is false there", "Lemma B.4",
-            "longest interval [0, L] on which it holds", _longest_range(result),
-            expect.between(1, 3), covers=compared,
+            "Erratum: K ≤ 7·G_{9/7} is stated on [0, π] but is false there",
+            "Lemma B.4",
+            "longest interval [0, L] on which it holds",
+            _longest_range(result),
+            expect.between(1, 3),
+            covers=compared,
         ),
         runs.claim(
-            "λ_j(G₁) ≤ λ_j(K) ≤ 7·λ_j(G_{9/7})", "Lemma B.6",
-            "least of each ratio, larger to smaller", [(ntk / low).min(), (7 * high / ntk).min()],
-            expect.above(1), covers=spectra,
+            "λ_j(G₁) ≤ λ_j(K) ≤ 7·λ_j(G_{9/7})",
+            "Lemma B.6",
+            "least of each ratio, larger to smaller",
+            [(ntk / low).min(), (7 * high / ntk).min()],
+            expect.above(1),
+            covers=spectra,
         ),
         runs.claim(
-            "G_α's first eigenvalue lies in [8/π³, 72/π³]", "Lemma B.7", "λ₁ for α = 1 and 9/7",
-            [low[0], high[0]], expect.between(8 / pi**3, 72 / pi**3), covers=spectra,
+            "G_α's first eigenvalue lies in [8/π³, 72/π³]",
+            "Lemma B.7",
+            "λ₁ for α = 1 and 9/7",
+            [low[0], high[0]],
+            expect.between(8 / pi**3, 72 / pi**3),
+            covers=spectra,
         ),
         # The midpoint rule errs by (ω/n)²/12.
         runs.claim(
-            "Gram eigenvalues tend to 2/(πω_j²), for the roots ω_j of h", "Lemmas B.7, B.8",
+            "Gram eigenvalues tend to 2/(πω_j²), for the roots ω_j of h",
+            "Lemmas B.7, B.8",
             "largest relative difference",
             np.abs(result["g_spectrum"] * pi * roots**2 / 2 - 1).max(),
-            expect.below((pi * config.eigenvalues / config.grid_size) ** 2 / 10), covers=spectra,
+            expect.below((pi * config.eigenvalues / config.grid_size) ** 2 / 10),
+            covers=spectra,
         ),
         runs.claim(
-            "ω₁ lies in [π/6, π/2]", "Lemma B.9", "ω₁/π for α = 1 and 9/7", roots[:, 0] / pi,
-            expect.between(1 / 6, 1 / 2), covers=of_h,
+            "ω₁ lies in [π/6, π/2]",
+            "Lemma B.9",
+            "ω₁/π for α = 1 and 9/7",
+            roots[:, 0] / pi,
+            expect.between(1 / 6, 1 / 2),
+            covers=of_h,
         ),
         runs.claim(
-            "For even j, ω_j = (j − 1)π", "Lemma B.9", "largest difference",
-            np.abs(roots - (j - 1) * pi)[:, 1::2].max(), expect.below(1e-10), covers=of_h,
+            "For even j, ω_j = (j − 1)π",
+            "Lemma B.9",
+            "largest difference",
+            np.abs(roots - (j - 1) * pi)[:, 1::2].max(),
+            expect.below(1e-10),
+            covers=of_h,
         ),
         runs.claim(
-            "For odd j > 1, ω_j lies between (j − 1)π and (j − ½)π", "Lemma B.9",
-            "extremes of ω_j/π − (j − 1)", extremes((roots / pi - (j - 1))[:, 2::2]),
-            expect.between(0, 0.5), covers=of_h,
+            "For odd j > 1, ω_j lies between (j − 1)π and (j − ½)π",
+            "Lemma B.9",
+            "extremes of ω_j/π − (j − 1)",
+            extremes((roots / pi - (j - 1))[:, 2::2]),
+            expect.between(0, 0.5),
+            covers=of_h,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

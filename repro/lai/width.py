@@ -195,14 +195,18 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     # As in `lai.convergence`, −0.2 tells convergence from a plateau.
     drifts = [
         runs.claim(
-            f"Trained {title}, the drift falls with the width", "Proposition 3.2",
-            "slope for each n", runs.slope("m", drift := _of(result, regime).drift.sel(m=wide.m)),
+            f"Trained {title}, the drift falls with the width",
+            "Proposition 3.2",
+            "slope for each n",
+            runs.slope("m", drift := _of(result, regime).drift.sel(m=wide.m)),
             expect.below(-0.2),
             covers=runs.covering("networks", n=drift.n, m=wide.m, draws=config.draws),
-            enough=enough, differs=_SATURATED, predicts=expect.between(-0.2, 0),
+            enough=enough,
+            differs=_SATURATED,
+            predicts=expect.between(-0.2, 0),
         )
         for regime, title in _REGIMES.items()
-    ]  # fmt: skip
+    ]
     both = wide.total.dropna("n").isel(m=-1)
 
     def growth(rows: "xr.DataArray") -> float:
@@ -211,27 +215,36 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
 
     return [
         runs.claim(
-            "The sampling error falls as m^(−1/2)", "central limit theorem",
+            "The sampling error falls as m^(−1/2)",
+            "central limit theorem",
             "slope, averaged over the cases",
             runs.jackknife(
                 lambda rows: runs.slope("m", rows.mean("draw")).value.mean(), cases.sampling
             ),
-            expect.near(-0.5, 0.1), covers=covers, enough=enough,
+            expect.near(-0.5, 0.1),
+            covers=covers,
+            enough=enough,
         ),
         *drifts,
         runs.claim(
-            "Drift is the larger part", "ours",
+            "Drift is the larger part",
+            "ours",
             "drift over sampling error at the largest width, for each regime and n",
-            runs.ratio(widest.drift, widest.sampling), expect.above(1), covers=covers,
+            runs.ratio(widest.drift, widest.sampling),
+            expect.above(1),
+            covers=covers,
             enough=enough,
         ),
         runs.claim(
-            "The distance grows faster with n for interpolation than for an early stop", "ours",
+            "The distance grows faster with n for interpolation than for an early stop",
+            "ours",
             "the ratio of the two growths, over the n that both have",
-            runs.jackknife(growth, both) if both.n.size > 1 else None, expect.above(1),
-            covers=runs.covering("networks", n=both.n, m=both.m, draws=config.draws), enough=enough,
+            runs.jackknife(growth, both) if both.n.size > 1 else None,
+            expect.above(1),
+            covers=runs.covering("networks", n=both.n, m=both.m, draws=config.draws),
+            enough=enough,
         ),
-    ]  # fmt: skip
+    ]
 
 
 if __name__ == "__main__":

@@ -108,10 +108,14 @@ class FusedProduct:
             for i, j in self._pairs[lane :: len(self._lanes)]:
                 is_diagonal = np.bool_(mirrored and i == j)
                 totals[i], other = _pair(
-                    kernel, mirrored, first[i], (second or first)[j], is_diagonal,
+                    kernel,
+                    mirrored,
+                    first[i],
+                    (second or first)[j],
+                    is_diagonal,
                     (parts[i] if mirrored else zero, parts[j]),
                     (totals[i], totals[j] if mirrored and i != j else zero),
-                )  # fmt: skip
+                )
                 if mirrored:
                     totals[j] = totals[j] + other if i == j else other
                 totals[i].block_until_ready()

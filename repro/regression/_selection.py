@@ -60,9 +60,12 @@ def _gcv_errors(spectrum: Decomposition, n: int, family: Family, strengths: Floa
 
 
 def _held_out_errors(
-    fit_of: Callable[[Floats], Fit], rows: float, held: tuple[Floats, Floats, Floats],
-    family: Family, strengths: Floats,
-) -> Floats:  # fmt: skip
+    fit_of: Callable[[Floats], Fit],
+    rows: float,
+    held: tuple[Floats, Floats, Floats],
+    family: Family,
+    strengths: Floats,
+) -> Floats:
     """The error of fits to so many rows, at the t or alpha that is meant for the `held` too."""
     x, y, weights = held
     values = family.parameter_of(strengths, rows + weights.sum())
@@ -96,10 +99,12 @@ def _on_all_rows(
         largest = spectrum.values[-1] or 1.0
         least = max(spectrum.values[0] * spectrum.is_exact, 1e-7 * largest)
         yield _Trial(
-            judge_of(spectrum), _spaced(0.01 / largest, 100 / least, 8),
-            largest, spectrum.is_exact,
+            judge_of(spectrum),
+            _spaced(0.01 / largest, 100 / least, 8),
+            largest,
+            spectrum.is_exact,
             partial(_fit, spectrum, family) if spectrum.is_exact else None,
-        )  # fmt: skip
+        )
 
 
 def _by_held_out(

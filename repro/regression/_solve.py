@@ -20,9 +20,10 @@ def solve(problem: Problem, family: Family, strengths: Floats, solver: str) -> F
         raise InputError(f"{family.parameter} is empty; give at least one value.")
     (n, outputs), count = problem.y.shape, strengths.size
     memory.require(
-        f"A path of {count:,} fits on {n:,} points", count * (1_000 + 8 * n * (2 + 3 * outputs)),
+        f"A path of {count:,} fits on {n:,} points",
+        count * (1_000 + 8 * n * (2 + 3 * outputs)),
         f"Ask for fewer values of {family.parameter} at once.",
-    )  # fmt: skip
+    )
     filters = [family(strength) for strength in strengths.ravel().tolist()]
     solution, name = _solvers.solve(problem, filters, solver)
     return Fit(problem, solution, strengths.shape, name)

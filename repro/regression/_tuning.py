@@ -45,9 +45,14 @@ def _criterion(matrix: Floats, y: Floats) -> tuple[float, Floats] | None:
 
 
 def tune(
-    kernel: Kernel, x: ArrayLike, y: ArrayLike, *, per_feature: bool = False,
-    alpha: float | None = None, weights: ArrayLike | None = None,
-) -> Kernel:  # fmt: skip
+    kernel: Kernel,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    per_feature: bool = False,
+    alpha: float | None = None,
+    weights: ArrayLike | None = None,
+) -> Kernel:
     """Choose bandwidths by the marginal likelihood of a Gaussian process.
 
     Args:
@@ -100,9 +105,13 @@ def tune(
         least, first, most = np.log(noises if alpha is None else [max(alpha, noises[0])] * 3)
         bounds = [*np.c_[start - _LOG_RANGE, start + _LOG_RANGE], (least, most)]
         found = scipy.optimize.minimize(
-            objective, np.r_[start, first], jac=True, method="L-BFGS-B", bounds=bounds,
+            objective,
+            np.r_[start, first],
+            jac=True,
+            method="L-BFGS-B",
+            bounds=bounds,
             options={"maxiter": _MOST_STEPS, "ftol": 1e-6, "gtol": 1e-4, "maxcor": 30},
-        )  # fmt: skip
+        )
     best = found.x
     left = np.abs(np.clip(best - found.jac, *np.transpose(bounds)) - best).max()
     if found.fun == _SINGULAR or left > (1e-4 if found.nit >= _MOST_STEPS else _LEVEL):

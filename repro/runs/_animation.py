@@ -12,7 +12,7 @@ from repro._core import files, progress
 from repro.errors import InputError
 from repro.runs import _registry
 from repro.runs._config import Preset
-from repro.runs._sources.record import Sources
+from repro.runs._record import Sources
 from repro.runs._style import style
 
 if TYPE_CHECKING:

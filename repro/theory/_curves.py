@@ -104,9 +104,14 @@ def _settled(
 
 
 def learning_curve(
-    spectrum: Spectrum, power: ArrayLike, noise_variance: float, sizes: ArrayLike,
-    ridge: ArrayLike = 0.0, *, t: ArrayLike | None = None,
-) -> Risk:  # fmt: skip
+    spectrum: Spectrum,
+    power: ArrayLike,
+    noise_variance: float,
+    sizes: ArrayLike,
+    ridge: ArrayLike = 0.0,
+    *,
+    t: ArrayLike | None = None,
+) -> Risk:
     """Predict the mean risk of ridge regression or of interpolation, for any number of points.
 
     The equations take the eigenfunctions for independent Gaussians. That fails for interpolants in

@@ -41,10 +41,15 @@ def _gains(values: Floats, ties: int, t: ArrayLike | None, ridge: ArrayLike | No
 
 
 def bias_variance(
-    kernel: Kernel, x: ArrayLike, target: Callable[[Floats], ArrayLike] | Kernel,
-    noise_variance: ArrayLike, points: ArrayLike, *, t: ArrayLike | None = None,
+    kernel: Kernel,
+    x: ArrayLike,
+    target: Callable[[Floats], ArrayLike] | Kernel,
+    noise_variance: ArrayLike,
+    points: ArrayLike,
+    *,
+    t: ArrayLike | None = None,
     ridge: ArrayLike | None = None,
-) -> Risk:  # fmt: skip
+) -> Risk:
     """Split the risk of flow, ridge or interpolation on these x, with the exact mean over noise.
 
     Args:

@@ -22,17 +22,37 @@ TRAININGS = {
         SMOOTH, X, Y, 300.0, seed=[1, 2], probe=PROBE, until_loss=0.2, overshoot=2
     ),
     "euler": lambda: networks.train_flow(
-        networks.MirroredNetwork(16, 3), X, ONE_HOT, [0.5, 8.0], seed=[3], probe=PROBE,
-        loss="cross_entropy", integrator=networks.Euler(0.5), keep_path=True, dtype="float64",
+        networks.MirroredNetwork(16, 3),
+        X,
+        ONE_HOT,
+        [0.5, 8.0],
+        seed=[3],
+        probe=PROBE,
+        loss="cross_entropy",
+        integrator=networks.Euler(0.5),
+        keep_path=True,
+        dtype="float64",
     ),
     "sgd": lambda: networks.train_sgd(
         networks.MirroredNetwork(16, 1, activations.spiky_relu(0.1), "haas"),
-        np.stack([X, -X]), np.stack([Y, 2 * Y]), 12, 0.05, seed=[4, 5], probe=PROBE,
+        np.stack([X, -X]),
+        np.stack([Y, 2 * Y]),
+        12,
+        0.05,
+        seed=[4, 5],
+        probe=PROBE,
         batch_size=1,
     ),
     "adam": lambda: networks.train_sgd(
-        nn.Dense(3), X, ONE_HOT, [2, 5], optax.adam(0.05), seed=[6], batch_size=3,
-        loss="cross_entropy", probe=PROBE,
+        nn.Dense(3),
+        X,
+        ONE_HOT,
+        [2, 5],
+        optax.adam(0.05),
+        seed=[6],
+        batch_size=3,
+        loss="cross_entropy",
+        probe=PROBE,
     ),
-}  # fmt: skip
+}
 CURVES = ("times", "loss", "label_error", "probe", "gradients")

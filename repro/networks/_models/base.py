@@ -101,10 +101,12 @@ class Wrapper(Stored):
     ) -> tuple[Array, Variables]:
         """The output, and the collections that the call has updated."""
         outputs, changed = self._alone().apply(
-            variables, x, rngs=self._keys(),
+            variables,
+            x,
+            rngs=self._keys(),
             mutable=[name for name in variables if name != "params" and updating],
             **{**_modes.training_arguments(self.module), **options},  # type: ignore[arg-type]
-        )  # fmt: skip
+        )
         _modes.require_outputs(self.module, x, outputs)
         # A collection that `sow` lengthens at each call is a log, not state.
         return outputs, {

@@ -86,9 +86,11 @@ def pays(rows: int, width: int) -> bool:
 
 
 def layer(
-    activation: Callable[[Array], Array], x: Float[Array, "n d"], w: Float[Array, "d m"],
+    activation: Callable[[Array], Array],
+    x: Float[Array, "n d"],
+    w: Float[Array, "d m"],
     a: Float[Array, "outputs m"],
-) -> Float[Array, "n outputs"]:  # fmt: skip
+) -> Float[Array, "n outputs"]:
     """σ(x·w)·aᵀ. A bias is a row of w, beside a constant column of x."""
     is_light = devices.is_cpu() and is_relu(activation) and len(w) + len(a) <= _FEW_COLUMNS
     is_gated = is_light and len(w) * len(a) <= _MOST_PIECES and len(x) >= _ROWS_FOR_GATES

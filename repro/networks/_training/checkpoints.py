@@ -85,10 +85,13 @@ class InFolder:
 
         fresh, structure = jax.tree.flatten(run.state)
         leaves = [stored[f"state{index}"] for index in range(len(fresh))]
-        state = jax.tree.unflatten(structure, [
-            jax.random.wrap_key_data(jnp.asarray(leaf)) if _is_key(like) else leaf
-            for leaf, like in zip(leaves, fresh, strict=True)
-        ])  # fmt: skip
+        state = jax.tree.unflatten(
+            structure,
+            [
+                jax.random.wrap_key_data(jnp.asarray(leaf)) if _is_key(like) else leaf
+                for leaf, like in zip(leaves, fresh, strict=True)
+            ],
+        )
         left = stored["left"] + (plan.times[min(count, len(plan.times) - 1)] - stored["next"])
         run = loop.Run(run.task, state, records, jnp.int32(count), jnp.asarray(left), ends[-1])
         return run, int(stored["gradients"])

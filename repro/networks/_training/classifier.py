@@ -72,10 +72,18 @@ class _Keeper:
 
 
 def _train_classifier(
-    network: nn.Module, optimiser: optax.GradientTransformation, train: Labelled, test: Labelled,
-    *, seed: int, batch_size: int, max_epochs: int, until_label_error: float = 0,
-    extra_epochs: int = 0, store: Store | None = None,
-) -> Floats:  # fmt: skip
+    network: nn.Module,
+    optimiser: optax.GradientTransformation,
+    train: Labelled,
+    test: Labelled,
+    *,
+    seed: int,
+    batch_size: int,
+    max_epochs: int,
+    until_label_error: float = 0,
+    extra_epochs: int = 0,
+    store: Store | None = None,
+) -> Floats:
     """Cross-entropy, training error and test error of a convolutional network, (3, epochs + 1).
 
     The images keep their type, so bytes stay bytes.
@@ -90,10 +98,13 @@ def _train_classifier(
     limit = (np.flatnonzero(np.arange(n + 1) / n <= until_label_error)[-1] + 0.5) / n
     plan = loop.Plan(np.arange(max_epochs + 1.0), None, float(limit), 1.0, float(extra_epochs))
     (outcome,) = loop.train(
-        Runs(model, np.array([seed], np.uint32), task), "cross_entropy",
-        _EqualWeights(_nested(optimiser), batch_size), plan, "float32",
+        Runs(model, np.array([seed], np.uint32), task),
+        "cross_entropy",
+        _EqualWeights(_nested(optimiser), batch_size),
+        plan,
+        "float32",
         checkpoints=(lambda *_: _Keeper(store)) if store else None,
-    )  # fmt: skip
+    )
     curves = np.array([outcome.records[name] for name in _CURVES], np.float64)
     sizes = np.array([[n], [len(test[0])]])
     curves[1:] = np.round(curves[1:] * sizes) / sizes

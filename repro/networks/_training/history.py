@@ -52,9 +52,14 @@ class History:
         variables, gradients, times, records = outcome
         shape = model.input_shape
         return cls(
-            model.network, math.prod(shape), variables, gradients, times, **records,
+            model.network,
+            math.prod(shape),
+            variables,
+            gradients,
+            times,
+            **records,
             input_shape=shape,
-        )  # fmt: skip
+        )
 
     def __repr__(self) -> str:
         return f"<History to time {self.times[-1]:.4g}, loss {self.loss[-1]:.3g}>"

@@ -189,9 +189,12 @@ def _require_finite_start(setup: Setup, variables: Variables, task: Task) -> Non
 
 
 def _train_chunk(
-    setup: Setup, plan: Plan, checkpoints: Checkpoints | None, runs: int,
+    setup: Setup,
+    plan: Plan,
+    checkpoints: Checkpoints | None,
+    runs: int,
     given: tuple[np.ndarray, Variables | None, Task],
-) -> tuple[Variables, np.ndarray, Array, Records]:  # fmt: skip
+) -> tuple[Variables, np.ndarray, Array, Records]:
     """The last variables, the gradients taken, the count of records, and the records."""
     (seeds, starts, tasks), (model, _, method, _) = given, setup
     plan = plan._replace(times=plan.times.astype(jnp.result_type(float)))
@@ -233,10 +236,15 @@ def _train_chunk(
 
 
 def train(
-    runs: Runs, loss: str, method: Method, plan: Plan, dtype: Precision, *,
+    runs: Runs,
+    loss: str,
+    method: Method,
+    plan: Plan,
+    dtype: Precision,
+    *,
     variables: Mapping[str, PyTree] | None = None,
     checkpoints: Checkpoints | None = None,
-) -> list[Outcome]:  # fmt: skip
+) -> list[Outcome]:
     """Train once for each seed, from `variables` or else from the seed's own initialisation."""
     model, seeds, tasks = runs
     rows = method.rows_per_step(tasks.x.shape[1])
@@ -263,9 +271,13 @@ def train(
     setup = Setup(model, loss, method, path_length)
     work = partial(_train_chunk, setup, plan, checkpoints, len(seeds))
     results = devices.each_run(
-        work, (seeds, starts, tasks), size, dtype, singly=model.splits_batches,
+        work,
+        (seeds, starts, tasks),
+        size,
+        dtype,
+        singly=model.splits_batches,
         apart=checkpoints is not None,
-    )  # fmt: skip
+    )
     return [
         Outcome(
             last, int(spent), plan.times[:count], jax.tree.map(itemgetter(slice(count)), curves)

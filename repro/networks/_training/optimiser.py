@@ -44,9 +44,13 @@ def rule_of(optimiser: Optimiser) -> optax.GradientTransformation:
 
 
 def stepped(
-    rule: optax.GradientTransformation, state: optax.OptState, params: PyTree, value: Array,
-    gradient: PyTree, loss: BatchLoss,
-) -> tuple[PyTree, optax.OptState]:  # fmt: skip
+    rule: optax.GradientTransformation,
+    state: optax.OptState,
+    params: PyTree,
+    value: Array,
+    gradient: PyTree,
+    loss: BatchLoss,
+) -> tuple[PyTree, optax.OptState]:
     """The parameters and the state after one update, for which `loss` is that of the batch."""
     # Rules ignore what they do not need, and XLA then does not compute it.
     offered = {"value": value, "grad": gradient, "value_fn": loss}
@@ -84,8 +88,9 @@ def evaluated(state: optax.OptState, params: PyTree) -> PyTree:
     def where_it_acts(function: Callable[[Array, Array], Array], own: PyTree) -> PyTree:
         return jax.tree.map(
             lambda a, b: a if b is None or isinstance(b, optax.MaskedNode) else function(a, b),
-            params, own,
-        )  # fmt: skip
+            params,
+            own,
+        )
 
     for sam in _states(state, "SAMState"):  # between two updates it stands at a worse point
         if sam.cache is not None:

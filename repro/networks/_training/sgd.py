@@ -65,9 +65,12 @@ class SGD(Method):
 
     @stepwise.compiled(0)
     def _update(
-        self, objective: Objective, own: Own, carry: tuple[Variables, optax.OptState],
+        self,
+        objective: Objective,
+        own: Own,
+        carry: tuple[Variables, optax.OptState],
         batch: tuple[Array, Array],
-    ) -> tuple[tuple[Variables, optax.OptState], None]:  # fmt: skip
+    ) -> tuple[tuple[Variables, optax.OptState], None]:
         (variables, state), (index, rows), key = carry, batch, None
         if objective.model.is_random:
             key = jax.random.fold_in(jax.random.fold_in(own.key, own.epochs), index)

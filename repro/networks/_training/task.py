@@ -65,9 +65,13 @@ def _checked(
 
 
 def runs_of(
-    network: nn.Module, seed: ArrayLike, x: ArrayLike, y: ArrayLike, probe: ArrayLike | None,
+    network: nn.Module,
+    seed: ArrayLike,
+    x: ArrayLike,
+    y: ArrayLike,
+    probe: ArrayLike | None,
     loss: str,
-) -> Runs:  # fmt: skip
+) -> Runs:
     """x and y hold a data set for each seed if both begin with the axes (seeds, n)."""
     checks.choice("loss", loss, get_args(Loss))
     seeds = np.ravel(seed)

@@ -84,11 +84,22 @@ def _require_settled(history: History, y: ArrayLike, loss: str) -> None:
 
 
 def _train(
-    runs: Runs, loss: str, method: Method, times: Floats, shown: Floats, *,
-    weights: ArrayLike | None, until_loss: float | None, until_label_error: float | None,
-    overshoot: float, keep_path: bool, dtype: Precision, variables: Mapping[str, PyTree] | None,
-    checkpoints: Path | str | None, reuse: bool,
-) -> list[History]:  # fmt: skip
+    runs: Runs,
+    loss: str,
+    method: Method,
+    times: Floats,
+    shown: Floats,
+    *,
+    weights: ArrayLike | None,
+    until_loss: float | None,
+    until_label_error: float | None,
+    overshoot: float,
+    keep_path: bool,
+    dtype: Precision,
+    variables: Mapping[str, PyTree] | None,
+    checkpoints: Path | str | None,
+    reuse: bool,
+) -> list[History]:
     """Of the records at `times`, a History has the last one and those that are `shown`."""
     _warn_of_rounding(runs, loss, dtype)
     runs = runs if weights is None else runs.weighted(weights)
@@ -192,11 +203,21 @@ def train_flow(
     _require_few("t", wanted)
     times = _record_times(wanted, checks.count("records_per_decade", records_per_decade))
     histories = _train(
-        runs, loss, Flow(integrator or RKC()), times, wanted if wanted.ndim else times,
-        weights=weights, until_loss=until_loss, until_label_error=until_label_error,
-        overshoot=overshoot, keep_path=keep_path, dtype=dtype, variables=variables,
-        checkpoints=checkpoints, reuse=reuse,
-    )  # fmt: skip
+        runs,
+        loss,
+        Flow(integrator or RKC()),
+        times,
+        wanted if wanted.ndim else times,
+        weights=weights,
+        until_loss=until_loss,
+        until_label_error=until_label_error,
+        overshoot=overshoot,
+        keep_path=keep_path,
+        dtype=dtype,
+        variables=variables,
+        checkpoints=checkpoints,
+        reuse=reuse,
+    )
     return histories if np.ndim(seed) else histories[0]
 
 
@@ -277,10 +298,21 @@ def train_sgd(
     shown = (wanted if np.ndim(epochs) else grid).astype(float)
     is_watched = (until_loss, until_label_error, checkpoints) != (None, None, None)
     histories = _train(
-        runs, loss, method, grid.astype(float) if is_watched else shown, shown, weights=weights,
-        until_loss=until_loss, until_label_error=until_label_error, overshoot=overshoot,
-        keep_path=keep_path, dtype=dtype, variables=variables, checkpoints=checkpoints, reuse=reuse,
-    )  # fmt: skip
+        runs,
+        loss,
+        method,
+        grid.astype(float) if is_watched else shown,
+        shown,
+        weights=weights,
+        until_loss=until_loss,
+        until_label_error=until_label_error,
+        overshoot=overshoot,
+        keep_path=keep_path,
+        dtype=dtype,
+        variables=variables,
+        checkpoints=checkpoints,
+        reuse=reuse,
+    )
     for history, targets in zip(histories, runs.tasks.y, strict=True):
         _require_settled(history, targets, loss)
     return histories if np.ndim(seed) else histories[0]

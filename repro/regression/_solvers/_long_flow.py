@@ -28,9 +28,13 @@ def _combined(columns: Columns, shares: Floats) -> Vectors:
 
 
 def _one_output(
-    problem: Problem, gram: Operator, precondition: Preconditioner, filter: Filter, y: Floats,
+    problem: Problem,
+    gram: Operator,
+    precondition: Preconditioner,
+    filter: Filter,
+    y: Floats,
     most: int,
-) -> tuple[Floats, float]:  # fmt: skip
+) -> tuple[Floats, float]:
     """g(K)y for a y of length 1, and its residual."""
     (poles, weights), n = filter.poles(), len(y)
     width = min(n, _WIDTH_IF_STORED if gram.is_stored else _WIDTH_IF_RECOMPUTED)

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from repro.errors import DataError
-from repro.runs import _registry, _stacking
+from repro.runs import _record, _registry, _stacking
 from repro.runs._experiment import Experiment
 from repro.runs._result import Result
-from repro.runs._sources import record
 from repro.runs._storage import store
 
 if TYPE_CHECKING:
@@ -27,10 +26,11 @@ def joined(results: Sequence[Result], fields: Sequence[str]) -> "xr.Dataset":
     """The results' datasets along these fields of their configs."""
     taken = {name for each in results for name in [*each.dataset.variables, *each.dataset.dims]}
     columns = {
-        f"{field}_setting" if field in taken else field:
-            _coordinates([getattr(each.config, field, None) for each in results])
+        f"{field}_setting" if field in taken else field: _coordinates(
+            [getattr(each.config, field, None) for each in results]
+        )
         for field in fields
-    }  # fmt: skip
+    }
     places = list(zip(*columns.values(), strict=True))
     if len(set(places)) < len(places):
         raise DataError(
@@ -46,11 +46,13 @@ def _of_one_version(
 ) -> list[Result]:
     """A run for each config, all of one code and data: today's if there are any, or the newest."""
 
-    def stored(folder: Path) -> record.Record | None:
+    def stored(folder: Path) -> _record.Record | None:
         return found[folder].environment.get("sources")
 
     def rank(folder: Path) -> tuple[bool, float]:
-        is_old = bool(record.Sources(experiment, found[folder].config, out).changes(stored(folder)))
+        is_old = bool(
+            _record.Sources(experiment, found[folder].config, out).changes(stored(folder))
+        )
         return is_old, -store.path(folder, experiment.name, ".npz").stat().st_mtime
 
     keys = {folder: folder.name.partition("-")[0] for folder in found}
@@ -58,7 +60,7 @@ def _of_one_version(
     for folder in ranked:
         # A config that is there already under another key differs in its local fields.
         is_twin = found[folder].config.stored() == found[ranked[0]].config.stored()
-        if reuse or is_twin or record.agree(stored(folder), stored(ranked[0]), experiment.is_ours):
+        if reuse or is_twin or _record.agree(stored(folder), stored(ranked[0]), experiment.is_ours):
             chosen.setdefault(keys[folder], folder)
     if left_out := len(set(keys.values())) - len(chosen):
         logging.getLogger("repro").warning(

@@ -33,16 +33,21 @@ def rows(settings: Row, result: Result | None, run: str) -> list[Row]:
     if result is None:
         return [row]
     return [
-        row | {
-            "claim": claim.name, "expected": claim.expected, "index": index, "measured": value,
-            "status": claim.status, "covers": claim.covers,
+        row
+        | {
+            "claim": claim.name,
+            "expected": claim.expected,
+            "index": index,
+            "measured": value,
+            "status": claim.status,
+            "covers": claim.covers,
             "error": None if claim.error is None else np.ravel(claim.error)[index].item(),
         }
         for claim in result.claims()
         for index, value in enumerate(
             claim.measured if isinstance(claim.measured, list) else [claim.measured]
         )
-    ] or [row | {"status": "done"}]  # fmt: skip
+    ] or [row | {"status": "done"}]
 
 
 def _draw(axis: "Axes", measured: list[Row], fields: list[str]) -> None:

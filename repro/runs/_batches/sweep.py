@@ -20,8 +20,8 @@ from repro.runs._batches.slurm import on_cluster
 from repro.runs._batches.summary import Row
 from repro.runs._config import Config, Preset, plain
 from repro.runs._experiment import Experiment
+from repro.runs._record import Sources
 from repro.runs._result import Result
-from repro.runs._sources.record import Sources
 from repro.runs._storage import execute, keys, store, views
 
 if TYPE_CHECKING:

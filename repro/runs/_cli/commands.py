@@ -185,9 +185,18 @@ def _diagnose(
     """
     prepare_jax("auto")
     page, findings = repro.diagnostics.diagnose(
-        file, target, drop, kernel, out, task=task, header=not no_header, encoding=encoding,
-        sheet=sheet, decimal=decimal, dates=dates,
-    )  # fmt: skip
+        file,
+        target,
+        drop,
+        kernel,
+        out,
+        task=task,
+        header=not no_header,
+        encoding=encoding,
+        sheet=sheet,
+        decimal=decimal,
+        dates=dates,
+    )
     print(*findings, sep="\n\n")
     log.info("Wrote %s.", page)
 

@@ -17,7 +17,7 @@ from repro.errors import InputError, ReproError
 from repro.runs._claims import decided_table
 from repro.runs._config import Preset
 from repro.runs._experiment import Experiment
-from repro.runs._sources.record import Sources
+from repro.runs._record import Sources
 from repro.runs._storage import execute
 
 log = logging.getLogger("repro")

@@ -53,11 +53,14 @@ def deep(config: Settings, arrays: Arrays) -> Any:  # noqa: ANN401
 
 
 def spike_head_part(config: Settings, arrays: Arrays, draw: int) -> Any:  # noqa: ANN401
-    return dataset_of({
-        "split": ("split", ["training", "held out", "test"]),
-        "epoch": ("record", arrays["epochs"].astype(float)),
-        "score": ("split record", arrays["curves"]), "moved": float(arrays["moved"]),
-    })  # fmt: skip
+    return dataset_of(
+        {
+            "split": ("split", ["training", "held out", "test"]),
+            "epoch": ("record", arrays["epochs"].astype(float)),
+            "score": ("split record", arrays["curves"]),
+            "moved": float(arrays["moved"]),
+        }
+    )
 
 
 def spike_head(config: Settings, arrays: Arrays) -> Any:  # noqa: ANN401
@@ -77,11 +80,13 @@ def spike_head(config: Settings, arrays: Arrays) -> Any:  # noqa: ANN401
 
 
 def taxonomy_part(config: Settings, arrays: Arrays, data_set: str, fit: str) -> Any:  # noqa: ANN401
-    return dataset_of({
-        "n": ("n", np.unique(config.sizes)),
-        "amplification": ("draw n", arrays[f"{data_set}_{fit}"]),
-        "unfitted": ("n", arrays[f"{data_set}_{fit}_unfitted"]),
-    })  # fmt: skip
+    return dataset_of(
+        {
+            "n": ("n", np.unique(config.sizes)),
+            "amplification": ("draw n", arrays[f"{data_set}_{fit}"]),
+            "unfitted": ("n", arrays[f"{data_set}_{fit}_unfitted"]),
+        }
+    )
 
 
 def taxonomy(config: Settings, arrays: Arrays) -> Any:  # noqa: ANN401

@@ -12,10 +12,17 @@ from repro.runs._stacking import stacked
 _KINDS, _NETWORKS = ("ntk", "nngp"), ("relu", "spiky")
 _MEASURES = "risk", "train_error", "norm", "variance"
 _ESTIMATORS = (
-    "Laplace", "Matérn 3/2", "NTK", "NTK, depth 3", "NNGP", "NNGP, depth 3",
-    "Laplace ridge, below the noise", "NTK flow, below the noise", "spiky-smooth, ρ falling",
+    "Laplace",
+    "Matérn 3/2",
+    "NTK",
+    "NTK, depth 3",
+    "NNGP",
+    "NNGP, depth 3",
+    "Laplace ridge, below the noise",
+    "NTK flow, below the noise",
+    "spiky-smooth, ρ falling",
     "spiky-smooth, ρ growing",
-)  # fmt: skip
+)
 
 
 def _models(arrays: Arrays, models: tuple[str, ...], draw: str, more: dict[str, Arrays]) -> Any:  # noqa: ANN401
@@ -39,9 +46,11 @@ def fig1(config: Settings, arrays: Arrays) -> Any:  # noqa: ANN401
         for model, prefix in {"spiky_kernel": "kernel_", "spiky": ""}.items()
     }
     return _models(arrays, ("laplace", "spiky_kernel", "limit", *_NETWORKS), "", split).assign(
-        x=(("point", "coordinate"), arrays["x"]), y=("point", arrays["y"]), part=["whole"],
+        x=(("point", "coordinate"), arrays["x"]),
+        y=("point", arrays["y"]),
+        part=["whole"],
         neurons=(("part", "neuron", "angle"), arrays["neurons"][None]),
-    )  # fmt: skip
+    )
 
 
 decomposition = neurons = fig1
@@ -66,10 +75,12 @@ def fig3(config: Settings, arrays: Arrays) -> Arrays:
         "kernel_error": ("gamma", arrays["kernel_errors"]),
         "coefficients": ("bandwidth degree", arrays["coefficients"]),
     } | coordinates(
-        x=arrays["x"], gamma=config.gammas, signs=["++--", "random"],
+        x=arrays["x"],
+        gamma=config.gammas,
+        signs=["++--", "random"],
         bandwidth=config.coefficient_gammas,
         degree=np.arange(arrays["coefficients"].shape[1]),
-    )  # fmt: skip
+    )
 
 
 fig3_nngp = fig3

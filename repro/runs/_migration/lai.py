@@ -27,16 +27,21 @@ def fig1(config: Settings, arrays: Arrays) -> Any:  # noqa: ANN401
     }
     cases = {"widest": "widest", "crowded": "undialled", "lazy": "dialled"}
     long = {
-        (case,): dataset_of({
-            "x": ("x", np.linspace(0, 1, arrays[key].shape[1])),
-            "network": ("x", arrays[key][0]), "linear": ("x", arrays[key][1]),
-        })
-        for case, key in cases.items() if key in arrays
-    }  # fmt: skip
+        (case,): dataset_of(
+            {
+                "x": ("x", np.linspace(0, 1, arrays[key].shape[1])),
+                "network": ("x", arrays[key][0]),
+                "linear": ("x", arrays[key][1]),
+            }
+        )
+        for case, key in cases.items()
+        if key in arrays
+    }
     return with_sections(
-        fits | coordinates(m=config.widths), gap=stacked(gaps, {"kernel": ["NTK", "Gaussian"]}),
+        fits | coordinates(m=config.widths),
+        gap=stacked(gaps, {"kernel": ["NTK", "Gaussian"]}),
         long=stacked(long, {"case": list(cases)}) if long else None,
-    )  # fmt: skip
+    )
 
 
 def fig2(config: Settings, arrays: Arrays) -> Any:  # noqa: ANN401
@@ -153,14 +158,25 @@ def rates(config: Settings, arrays: Arrays) -> Any:  # noqa: ANN401
 
 def spectrum(config: Settings, arrays: Arrays) -> Arrays:
     axes = {
-        "d_min least_ntk": "design", "least_g": "alpha design", "roots": "alpha j",
-        "inverse_error": "alpha", "lower_margin upper_margin": "length",
-    }  # fmt: skip
+        "d_min least_ntk": "design",
+        "least_g": "alpha design",
+        "roots": "alpha j",
+        "inverse_error": "alpha",
+        "lower_margin upper_margin": "length",
+    }
     spectra, (least, greatest) = arrays["spectra"], arrays["cloud_extremes"].T
-    return named(arrays, axes) | {
-        "ntk_spectrum": ("j", spectra[0]), "g_spectrum": ("alpha j", spectra[1:]),
-        "cloud_least": ("d", least), "cloud_greatest": ("d", greatest),
-    } | coordinates(
-        alpha=[1.0, 9 / 7], j=1 + np.arange(config.eigenvalues), length=arrays["lengths"],
-        d=[1, 2, 3, 10, 100]
-    )  # fmt: skip
+    return (
+        named(arrays, axes)
+        | {
+            "ntk_spectrum": ("j", spectra[0]),
+            "g_spectrum": ("alpha j", spectra[1:]),
+            "cloud_least": ("d", least),
+            "cloud_greatest": ("d", greatest),
+        }
+        | coordinates(
+            alpha=[1.0, 9 / 7],
+            j=1 + np.arange(config.eigenvalues),
+            length=arrays["lengths"],
+            d=[1, 2, 3, 10, 100],
+        )
+    )

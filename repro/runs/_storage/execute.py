@@ -13,8 +13,8 @@ from repro.errors import DataError, InputError
 from repro.runs import _origins, _registry
 from repro.runs._config import Config, Preset
 from repro.runs._experiment import Experiment
+from repro.runs._record import Sources
 from repro.runs._result import Result
-from repro.runs._sources.record import Sources
 from repro.runs._storage import compiled, keys, places, store, views, work
 from repro.runs._storage.parts import Parts
 

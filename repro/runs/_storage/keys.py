@@ -65,9 +65,13 @@ def _digest(config: Config, always: Collection[str], with_local: bool) -> str:
 
 
 def folder(
-    parent: Path, experiment: Experiment, config: Config, *, prefix: str = "",
+    parent: Path,
+    experiment: Experiment,
+    config: Config,
+    *,
+    prefix: str = "",
     with_local: bool = False,
-) -> Path:  # fmt: skip
+) -> Path:
     """The folder in `parent` for this config."""
     whole = parent / (prefix + _digest(config, vars(config), with_local))
     if not experiment.is_ours or whole.exists():  # format 1 may have stored a figure added by hand

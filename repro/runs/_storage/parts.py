@@ -18,8 +18,8 @@ from repro.errors import DataError
 from repro.runs import _archive, _axes, _migration, _origins
 from repro.runs._config import Config
 from repro.runs._experiment import Experiment
+from repro.runs._record import Sources
 from repro.runs._sources import reads, values
-from repro.runs._sources.record import Sources
 from repro.runs._storage import keys, store
 
 if TYPE_CHECKING:

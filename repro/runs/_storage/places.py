@@ -14,8 +14,8 @@ from repro.errors import DataError
 from repro.runs import _archive, _registry
 from repro.runs._config import Config, differences
 from repro.runs._experiment import Experiment
+from repro.runs._record import Sources
 from repro.runs._result import Result
-from repro.runs._sources.record import Sources
 from repro.runs._storage import keys, store, views
 
 log = logging.getLogger("repro")
@@ -117,9 +117,11 @@ def shipped(name: str) -> Path:
 
 
 def load(
-    name: _registry.Named, out: Path | str | None = None, *,
+    name: _registry.Named,
+    out: Path | str | None = None,
+    *,
     experiment: _registry.Named | None = None,
-) -> Result:  # fmt: skip
+) -> Result:
     """Read a stored result.
 
     Args:

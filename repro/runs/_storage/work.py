@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from repro._core import files
+from repro.runs._record import Record, Sources
 from repro.runs._sources import reads
-from repro.runs._sources.record import Record, Sources
 
 log = logging.getLogger("repro")
 
