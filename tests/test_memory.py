@@ -80,21 +80,22 @@ def test_the_tightest_control_group_counts_and_its_idle_cache_is_free(
     assert memory.available_bytes() == 2500
 
 
-@pytest.mark.parametrize(
-    ("names", "preset", "has_one"),
-    [
-        (["lai.fig1"], "paper", False),
-        (["lai.fig4"], "laptop", False),
-        (["lai.fig1", "lai.fig4"], "paper", True),
-    ],
-)
-def test_only_large_steps_make_threads_share_a_heap(repro, monkeypatch, names, preset, has_one):
-    asked = []
-    monkeypatch.setattr(memory, "keep_freed", lambda one_heap: asked.append(one_heap))
-    monkeypatch.setattr("repro.runs._cli.commands.run_one", lambda *_: None)
-    monkeypatch.setattr("jax.clear_caches", lambda: None)
-    assert repro("run", *names, "--preset", preset)[0] == 0
-    assert asked == [has_one]
+def test_what_a_command_has_freed_is_free_for_its_next_fit(python, tmp_path):
+    (tmp_path / "twice.py").write_text("""
+import numpy as np, psutil
+from repro import kernels, regression
+from repro.runs import Config
+
+def compute(config):
+    x, me = np.random.default_rng(0).normal(size=(4_000, 3)), psutil.Process()
+    fit = lambda n: regression.ridge(kernels.Laplace(1.0), x[:n], x[:n, 0], 1.0, solver="dense")
+    fit(600)
+    before = me.memory_info().rss
+    fit(4_000)
+    return {"kept": me.memory_info().rss - before}
+""")
+    assert python("-m", "repro", "run", "twice.py").returncode == 0
+    assert np.load(tmp_path / "figures/twice.npz")["kept"] < 8 * 4_000**2 / 4
 
 
 def test_a_slurm_jobs_share_counts(monkeypatch):

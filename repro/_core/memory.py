@@ -1,8 +1,6 @@
-"""Refuses work that would not fit in memory, before it allocates, and keeps what is freed."""
+"""Refuses work that would not fit in memory, before it allocates."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -49,19 +47,6 @@ def _room_in_process() -> Iterator[int]:
     )
     if megabytes := per_node or per_core * cores:
         yield megabytes * 2**20 - used.rss
-
-
-def keep_freed(*, one_heap: bool) -> None:
-    """Have glibc keep freed memory, which XLA would else fetch from the system anew at each step.
-
-    That changes the whole process, so only our commands and their workers call it. A thread's own
-    heap keeps no block above 64 MB. With one heap for all, threads that compile wait on its lock.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        heaps, mappings, trim_threshold = -8, -4, -1  # their numbers in malloc.h
-        options = {mappings: 0, trim_threshold: 2**31 - 1} | ({heaps: 1} if one_heap else {})
-        for option, value in options.items():
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def available_bytes() -> int:

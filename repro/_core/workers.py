@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from repro._core import cores, memory
+from repro._core import cores
 from repro.errors import ReproError
 
 Seat = tuple[list[int], dict[str, str]]  # cores, and the variables that choose a device
@@ -29,7 +29,6 @@ def _end_with(parent: int) -> None:
 
 def begin(parent: int) -> None:
     """A parent that is killed can tell nobody, so each worker watches it."""
-    memory.keep_freed(one_heap=True)  # by default it has one core
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Config(runs.Config):
-    _has_large_steps = True
-
     train_size: int = 20_000
     held_out_size: int = 4_000
     """Further training images, with equally noisy labels, on which ρ and the stop are chosen."""

@@ -168,8 +168,8 @@ def _claims_on_the_end(config: Config, found: "xr.Dataset", enough: bool) -> lis
                 expect.below(-0.2),
                 covers=runs.covering("networks", n=own.n, m=own.m, draws=config.draws),
                 enough=enough,
-                differs="A narrow network ends on the straight lines between so few points, which the "
-                "NTK's fit is near too. So it is as close at the end as a wide one."
+                differs="A narrow network ends on the straight lines between so few points, which "
+                "the NTK's fit is near too. So it is as close at the end as a wide one."
                 if is_few
                 else None,
                 predicts=expect.between(-0.2, 0.2) if is_few else None,

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class Config(runs.Config):
     may_be_zero = ("corruptions", "momentum", "label_tolerance", "extra_epochs")
-    _has_large_steps = True
 
     corruptions: tuple[float, ...] = (0.0, 0.3, 0.6)
     """Probabilities p with which a training label is replaced by a uniform one."""

@@ -239,7 +239,7 @@ def choose(
         candidates: The values to judge. By default they are a grid that goes on while its best
             value is at an end.
         split: The indices of the rows to fit and of those to test on, in place of the folds.
-        solver: From about 1,500 points on, the errors are estimated on a Krylov basis, which grows
+        solver: From about 500 points on, a fold is fitted on a Krylov basis, which grows
             until the choice has settled. "dense" computes them exactly, and leaves out each row in
             turn at any size.
         groups: A name for each row. Rows with one name are held out together, and up to ten groups

@@ -59,7 +59,6 @@ class Config:
 
     may_be_zero: ClassVar[tuple[str, ...]] = ()
     may_be_negative: ClassVar[tuple[str, ...]] = ()
-    _has_large_steps: ClassVar[bool] = False  # at the paper preset; see `memory.keep_freed`
     _defined_at: ClassVar[float] = 0.0  # when its module was imported
 
     seed: int = 0

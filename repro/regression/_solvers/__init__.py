@@ -60,23 +60,25 @@ def variance(problem: Problem, ridge: Filter, x: Floats) -> Floats:
     return next(found for found in outcomes if found is not None)
 
 
-def _decomposing(problem: Problem, wanted: str) -> list[tuple[float, bool, Solver]]:
+def _decomposing(problem: Problem, wanted: str, traces: bool) -> list[tuple[float, bool, Solver]]:
     checks.choice("solver", wanted, ["auto", *_by_name()])
     names = [_LAST_RESORT] if wanted == _LAST_RESORT else list(_by_name())
-    costs = devices.agreed(np.array([_by_name()[n].cost_of_decomposing(problem) for n in names]))
+    costs = devices.agreed(
+        np.array([_by_name()[n].cost_of_decomposing(problem, traces) for n in names])
+    )
     each = ((c, n != _LAST_RESORT, _by_name()[n]) for c, n in zip(costs, names, strict=True))
     return sorted(each, key=lambda attempt: attempt[:2])
 
 
 def decompositions(problem: Problem, wanted: str, *, traces: bool) -> Iterator[Decomposition]:
     """Those of the cheapest solver first. The last one is exact."""
-    for *_, solver in _decomposing(problem, wanted):
+    for *_, solver in _decomposing(problem, wanted, traces):
         yield from solver.decompositions(problem, traces)
 
 
 def decomposes_exactly(problem: Problem, wanted: str) -> bool:
-    """Whether the first of its `decompositions` is the exact one."""
-    return _decomposing(problem, wanted)[0][2] is _by_name()[_LAST_RESORT]
+    """Whether the eigenvectors are the cheapest way to judge a fit to all rows."""
+    return _decomposing(problem, wanted, True)[0][2] is _by_name()[_LAST_RESORT]
 
 
 def solves_path_cheaply(problem: Problem, filters: Sequence[Filter], wanted: str) -> bool:

@@ -46,7 +46,7 @@ class Solver(ABC):
         """That of the Gaussian process at x, or None if this solver leaves it to another."""
         return None
 
-    def cost_of_decomposing(self, problem: Problem) -> float:
+    def cost_of_decomposing(self, problem: Problem, traces: bool) -> float:
         return math.inf
 
     def decompositions(self, problem: Problem, traces: bool) -> Iterator[Decomposition]:

@@ -91,10 +91,12 @@ class ConjugateGradients(Solver):
         if n > _MOST_ROWS_ON_A_CPU and not devices.float64_is_accelerated():
             return math.inf
 
+        leaves_flow = n < 22_000 and is_stored(n)  # Lanczos serves it better there
+
         def of(filter: Filter) -> float:
             if filter.shift is not None:  # the products, and the preconditioner
                 return 60 * (1 + outputs / 16) + 1e6 / n
-            if n < 22_000 and is_stored(n):  # Lanczos serves flow better there
+            if leaves_flow:
                 return math.inf
             return (200 if filter.strength > _LONG_FLOW else 150) * outputs
 

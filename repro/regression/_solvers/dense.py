@@ -126,12 +126,12 @@ class Dense(Solver):
     def cost(self, problem: Problem, filters: Sequence[Filter]) -> float:
         n = len(problem.x)
         if not (shifts := _factorised_shifts(n, filters)):
-            return self.cost_of_decomposing(problem)
+            return self.cost_of_decomposing(problem, True)
         if len(shifts) > 1:
             return _if_room(1 + n // 6, n, _band.needed_bytes(n))
         return _if_room(1 + n // 32, n, _cholesky.needed_bytes(n))
 
-    def cost_of_decomposing(self, problem: Problem) -> float:
+    def cost_of_decomposing(self, problem: Problem, traces: bool) -> float:
         if (n := len(problem.x)) > _MOST_EIGENVECTORS:
             return math.inf
         return _if_room(1 + n // 4, n, _bytes_of_spectrum(n), shared=False)

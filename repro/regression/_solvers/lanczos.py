@@ -139,8 +139,9 @@ class Lanczos(Solver):
     def solve(self, problem: Problem, filters: Sequence[Filter], budget: float) -> Expansion | None:
         return _iterate(problem, filters, int(min(budget, _LARGEST_BASIS, len(problem.x))))
 
-    def cost_of_decomposing(self, problem: Problem) -> float:
-        return 15 * (_PROBES + problem.y.shape[1])
+    def cost_of_decomposing(self, problem: Problem, traces: bool) -> float:
+        wide, narrow = 15 * (_PROBES + problem.y.shape[1]), 60 * (1 + problem.y.shape[1])
+        return wide if traces else min(wide, narrow)
 
     def decompositions(self, problem: Problem, traces: bool) -> Iterator[Decomposition]:
         (n, outputs), count, due = problem.y.shape, _PROBES, _FIRST_BASIS

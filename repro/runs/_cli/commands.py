@@ -20,7 +20,6 @@ from repro.runs._cli.common import (
     each_flag_once,
     log,
     prepare_jax,
-    prepare_run,
     run_one,
     short_messages,
 )
@@ -58,7 +57,7 @@ def _run(
         labels: The file of CIFAR-10N, for the figure that needs it.
     """
     chosen, not_run = _registry.expand(names), {}
-    prepare_run(chosen, options)
+    prepare_jax(options.device)
     import jax  # only now, since it reads the variables that were just set
 
     for experiment in chosen:

@@ -12,7 +12,7 @@ from typing import Literal
 
 import tyro
 
-from repro._core import cores, memory
+from repro._core import cores
 from repro.errors import InputError, ReproError
 from repro.runs._claims import decided_table
 from repro.runs._config import Preset
@@ -86,11 +86,10 @@ def short_messages() -> Iterator[None]:
         sys.exit(130)
 
 
-def prepare_jax(device: Device, check: bool = True, *, one_heap: bool = False) -> None:
+def prepare_jax(device: Device, check: bool = True) -> None:
     """Choose the device and keep compiled code, through variables that workers inherit."""
     import pooch
 
-    memory.keep_freed(one_heap=one_heap)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(pooch.os_cache("repro") / "compiled"))
     if device != "auto":
         os.environ["JAX_PLATFORMS"] = PLATFORMS[device]
@@ -99,11 +98,6 @@ def prepare_jax(device: Device, check: bool = True, *, one_heap: bool = False) -
         from repro._core import devices
 
         devices.require_requested()
-
-
-def prepare_run(experiments: Sequence[Experiment], options: Options) -> None:
-    is_large = any(experiment.module.Config._has_large_steps for experiment in experiments)
-    prepare_jax(options.device, one_heap=is_large and options.preset == "paper")
 
 
 def run_one(experiment: Experiment, options: Options, changes: Mapping[str, object]) -> None:

@@ -11,7 +11,7 @@ from repro.runs._cli.common import (
     FLAGS,
     Options,
     each_flag_once,
-    prepare_run,
+    prepare_jax,
     run_one,
     short_messages,
 )
@@ -48,5 +48,5 @@ def run_with_flags(experiment: Experiment, words: list[str]) -> None:
         args=each_flag_once(words),
         config=FLAGS,
     )
-    prepare_run([experiment], parsed.run)
+    prepare_jax(parsed.run.device)
     run_one(experiment, parsed.run, vars(parsed.figure))
