@@ -61,10 +61,8 @@ def _images(n: int) -> tuple[np.ndarray, np.ndarray]:
 def alexnet(n: int) -> Work:
     """An epoch of Figure 4, with the training loss before and after it."""
     (images, labels), optimiser = _images(n), optax.sgd(0.01, 0.9)
-    train, test = (images, labels), (images[:1], labels[:1])
-    return lambda: networks._train_classifier(
-        networks.AlexNet(), optimiser, train, test, seed=0, batch_size=128, max_epochs=1
-    )[0]
+    train = partial(networks.train_sgd, batch_size=128, loss="cross_entropy")
+    return lambda: train(networks.AlexNet(), images, labels, [1], optimiser).loss
 
 
 def _alexnet_steps(theirs: bool, n: int) -> Work:

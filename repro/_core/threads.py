@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from contextvars import copy_context
 from typing import TypeVar
 
@@ -25,9 +25,14 @@ _SCOPED = (
 
 
 def mapped(
-    work: Callable[[Item], Outcome], items: Sequence[Item], name: str, at_once: int | None = None
+    work: Callable[[Item], Outcome],
+    items: Sequence[Item],
+    name: str = "",
+    at_once: int | None = None,
 ) -> list[Outcome]:
-    """What the work gives for each item, under a progress bar of this name."""
+    """What the work gives for each item, under a progress bar if it has a name."""
+    if len(items) <= 1:
+        return list(map(work, items))
     import jax  # late, so that figure modules answer --help at once
 
     settings = [(getattr(jax, name), getattr(jax.config, f"jax_{name}")) for name in _SCOPED]
@@ -40,11 +45,12 @@ def mapped(
 
     pool, outcomes = ThreadPoolExecutor(at_once or len(cores.usable())), []
     try:
-        with progress.bar(name, len(items)) as bar:
+        with progress.bar(name, len(items)) if name else nullcontext() as bar:
             # With a copy of the context, each thread knows of this bar.
             for task in [pool.submit(copy_context().run, do, item) for item in items]:
                 outcomes.append(task.result())
-                bar.update()
+                if bar is not None:
+                    bar.update()
     finally:
         pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the rest
     return outcomes

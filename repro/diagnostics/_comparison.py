@@ -8,8 +8,9 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.model_selection import KFold
 
 from repro._core import progress
+from repro._core.intervals import mean_and_interval
 from repro._core.types import Floats
-from repro.diagnostics._report import gathered_warnings, mean_and_interval
+from repro.diagnostics._report import gathered_warnings
 
 PLAIN, SPIKY, LINEAR = "plain interpolation", "spiky-smooth interpolation", "a linear model"
 _FOLDS = 5

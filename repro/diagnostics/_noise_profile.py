@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.multiclass import type_of_target
 
 from repro._core import checks, progress
+from repro._core.intervals import mean_and_interval
 from repro._core.types import Floats
 from repro.diagnostics._report import (
     Report,
     Verdict,
     distinct_rows,
     gathered_warnings,
-    mean_and_interval,
     repeatable,
     rows_of,
 )

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.pipeline import Pipeline
 
 from repro._core import checks, memory, progress
+from repro._core.intervals import mean_and_interval
 from repro._core.types import Floats
 from repro.diagnostics._report import (
     Report,
@@ -17,7 +18,6 @@ from repro.diagnostics._report import (
     checked_sizes,
     distinct_rows,
     gathered_warnings,
-    mean_and_interval,
     repeatable,
     rows_of,
 )

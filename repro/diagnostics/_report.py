@@ -121,11 +121,3 @@ def checked_sizes(sizes: ArrayLike | None, usual: int, most: int) -> np.ndarray:
             f"sizes must be two or more numbers of rows, up to {most}; got {given.tolist()}."
         )
     return given
-
-
-def mean_and_interval(draws: Floats) -> tuple[Floats, Floats]:
-    """The mean over the first axis, and both ends of its 95% interval."""
-    from scipy.special import stdtrit
-
-    half = stdtrit(len(draws) - 1, 0.975) * draws.std(0, ddof=1) / len(draws) ** 0.5
-    return draws.mean(0), np.array([draws.mean(0) - half, draws.mean(0) + half])

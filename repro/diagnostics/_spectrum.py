@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from repro import regression, theory
 from repro._core import checks, progress
+from repro._core.intervals import jackknife_error, mean_and_interval
 from repro._core.types import Floats
 from repro._core.warn import withheld
-from repro.diagnostics._report import Report, checked_sizes, distinct_rows, mean_and_interval
+from repro.diagnostics._report import Report, checked_sizes, distinct_rows
 from repro.errors import AccuracyWarning, InputError
 from repro.kernels import Kernel, _require_kernel
 
@@ -39,7 +40,7 @@ def _decay_error(kernel: Kernel, inputs: Floats, ranks: np.ndarray) -> float:
     gram, part = np.asarray(kernel(inputs)), np.arange(len(inputs)) % _PARTS
     rests = (gram[np.ix_(part != k, part != k)] for k in progress.track(range(_PARTS), "spectra"))
     slopes = np.array([_power_law(np.linalg.eigvalsh(rest)[::-1], ranks)[0] for rest in rests])
-    return float((_PARTS - 1) * np.ptp(mean_and_interval(slopes)[1]) / 2)
+    return float(jackknife_error(slopes))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from repro.errors import InputError, TooLargeError
 from repro.estimators._sample import Sample
 from repro.estimators._units import Estimator, Regressor
 
+Network: TypeAlias = Any  # whatever the trainers take
 RandomState: TypeAlias = int | np.random.RandomState | None
 _MOST_CLASSES = 5_000
 # scikit-learn's checks swap the process's warning filters, which two threads would leave swapped.

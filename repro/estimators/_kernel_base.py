@@ -105,7 +105,7 @@ class KernelEstimator(Regressor, WithKernel):
         radius = np.average((offsets**2).sum(1), weights=sample.weights) ** 0.5
         self.kernel_ = self.kernel.with_length(float(radius) if np.ptp(sample.X, 0).any() else 1.0)
         if self.tune is None:
-            if self.kernel.has_units():
+            if self.kernel.has_units() and not self.kernel.work_per_row(sample.X.shape[1:]):
                 _warn_if_too_narrow(self.kernel_, sample.X)
             return sample
         checks.choice("tune, if not None,", self.tune, ("bandwidth", "per_feature"))

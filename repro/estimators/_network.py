@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Self
 
-import flax.linen as nn
 import jax
 import numpy as np
 import scipy.special
@@ -23,6 +22,7 @@ from repro._core.scalings import ScalingName
 from repro._core.types import Floats, Loss
 from repro._core.warn import warn
 from repro.estimators._base import (
+    Network,
     RandomState,
     classification_data,
     decisions,
@@ -32,7 +32,6 @@ from repro.estimators._base import (
     seed_of,
 )
 from repro.estimators._copies import units
-from repro.estimators._limit import cross_entropy_flow
 from repro.estimators._sample import Sample
 from repro.estimators._units import Estimator, NormalizeX, Regressor
 
@@ -48,7 +47,13 @@ def in_float64(history: networks.History) -> networks.History:
 
 
 class NetworkEstimator(Estimator):
-    network: nn.Module | None = None
+    network: Network = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"network": references.Pickled(self.network)}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__({name: references.unwrapped(each) for name, each in state.items()})
 
     def _has_own_units(self, X: Floats) -> bool:
         return self.network is not None and networks.looks_up_inputs(self.network, X.shape[1:])
@@ -65,9 +70,9 @@ class _WideNetwork(NetworkEstimator):
     _weights: Floats | None = None
 
     def __getstate__(self) -> dict[str, object]:
-        return super().__getstate__() | {"activation": references.storable(self.activation)}
+        return super().__getstate__() | {"activation": references.Pickled(self.activation)}
 
-    def _network(self, outputs: int) -> nn.Module:
+    def _network(self, outputs: int) -> Network:
         if self.network is not None:
             return self.network
         activation = self.activation
@@ -127,13 +132,9 @@ class _WideNetwork(NetworkEstimator):
         """A fitted copy that predicts with the network's NTK, trained to the same time `t_`."""
         check_is_fitted(self)
         limit, kernel = copy.copy(self), networks.limit_of(self._network(1))
-        limit.activation = self.activation
-        if self._loss == "squared":
-            limit._function = regression.gradient_flow(
-                kernel, *self._data, self.t_, weights=self._weights
-            )
-        else:
-            limit._function = cross_entropy_flow(kernel, *self._data, self.t_, self._weights)  # type: ignore[assignment]
+        limit._function = regression.gradient_flow(
+            kernel, *self._data, self.t_, weights=self._weights, loss=self._loss
+        )
         del limit.history_
         return limit
 
@@ -153,7 +154,7 @@ class WideNetworkRegressor(Regressor, _WideNetwork):
         scaling: As in `MirroredNetwork`.
         validation_fraction: The share of rows that "t_opt" holds out.
         random_state: The seed of the weights and of the held-out part.
-        network: Any linen module, in place of width, activation and scaling. It may take images.
+        network: Any that `networks.train_flow` takes, in place of width, activation and scaling.
         normalize_x: Scale the columns of X. "auto" does for a table, and not for images or
             tokens.
         normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
@@ -180,7 +181,7 @@ class WideNetworkRegressor(Regressor, _WideNetwork):
         scaling: ScalingName = "lai",
         validation_fraction: float = 0.2,
         random_state: RandomState = 0,
-        network: nn.Module | None = None,
+        network: Network = None,
         normalize_x: NormalizeX = "auto",
         normalize_y: bool = True,
     ) -> None:
@@ -226,7 +227,7 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         scaling: As in `MirroredNetwork`.
         validation_fraction: The share of rows that "t_opt" holds out.
         random_state: The seed of the weights and of the held-out part.
-        network: Any linen module, in place of width, activation and scaling. It may take images.
+        network: Any that `networks.train_flow` takes, in place of width, activation and scaling.
         normalize_x: Scale the columns of X. "auto" does for a table, and not for images or
             tokens.
 
@@ -254,7 +255,7 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         scaling: ScalingName = "lai",
         validation_fraction: float = 0.2,
         random_state: RandomState = 0,
-        network: nn.Module | None = None,
+        network: Network = None,
         normalize_x: NormalizeX = "auto",
     ) -> None:
         self.width, self.activation, self.scaling = width, activation, scaling

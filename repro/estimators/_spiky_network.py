@@ -2,7 +2,6 @@
 
 from typing import NamedTuple, Self, get_args
 
-import flax.linen as nn
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
@@ -15,6 +14,7 @@ from repro._core.types import Floats, Loss, PyTree
 from repro._core.warn import warn
 from repro.errors import InputError, RepeatedInputWarning
 from repro.estimators._base import (
+    Network,
     RandomState,
     classification_data,
     decisions,
@@ -42,16 +42,15 @@ class _WithSpikes(NamedTuple):
     heights: Floats
 
     def __call__(self, X: Floats) -> Floats:
-        signal = self.signal(X)
-        firsts, number = labelled(np.concatenate([self.points, X]))
-        heights = np.zeros((len(firsts), signal.shape[1]))
-        heights[number[: len(self.points)]] = self.heights
-        return signal + heights[number[len(self.points) :]]
+        sites = networks._Sites.of(self.points, np.arange(len(self.points)), np.float64)
+        spike, is_found = sites.find(X)
+        return self.signal(X) + is_found[:, None] * self.heights[spike]
 
 
-def _own(variables: PyTree) -> PyTree:
-    """The network's variables, out of those of `Spiked`."""
-    return {kind: each["network"] for kind, each in variables.items() if "network" in each}
+def _own(spiked: networks.Spiked, variables: PyTree) -> tuple[Network, PyTree]:
+    """The network and its variables, out of those of `Spiked`."""
+    wrapping = spiked._adapted().pair
+    return wrapping.inner, wrapping.inside(variables)  # type: ignore[attr-defined]
 
 
 class _SpikyNetwork(NetworkEstimator):
@@ -60,7 +59,7 @@ class _SpikyNetwork(NetworkEstimator):
 
     def __init__(
         self,
-        network: nn.Module | None = None,
+        network: Network = None,
         rho: float | str = "auto",
         *,
         epochs: int | None = None,
@@ -92,7 +91,7 @@ class _SpikyNetwork(NetworkEstimator):
 
     def _rate(self, spiked: networks.Spiked, variables: PyTree, batch: Sample) -> float:
         """About the inverse of the curvature at the start."""
-        gram = networks.TangentKernel(spiked.module, _own(variables))(batch.X.astype(np.float32))
+        gram = networks.TangentKernel(*_own(spiked, variables))(batch.X.astype(np.float32))
         roots = np.sqrt(batch.weights)
         curvature = np.linalg.eigvalsh(np.outer(roots, roots) * np.asarray(gram))[-1] / len(roots)
         if not 0 < curvature < np.inf:
@@ -119,7 +118,7 @@ class _SpikyNetwork(NetworkEstimator):
             last["kernel"] = np.zeros_like(last["kernel"])
         else:
             X, y, *_ = sample.at(heaviest_first[:_ROWS_TO_JUDGE_THE_START])
-            quiet = networks._without_random_function(self.network, _own(start), X, y, self.loss)
+            quiet = networks._without_random_function(*_own(spiked, start), X, y, self.loss)
             start["params"]["network"] = quiet["params"]
         return Trainer(
             spiked, start, sample, self.loss, self.optimiser, rate, given, size, epochs, seed
@@ -193,7 +192,7 @@ class SpikyNetworkRegressor(Regressor, _SpikyNetwork):
     well as the network does when it is stopped at the best time. It centres and scales y.
 
     Args:
-        network: Any linen module, which may take images. By default it is a standard MLP with two
+        network: Any that `networks.train_sgd` takes. By default it is a standard MLP with two
             hidden layers of 256, which centres X and scales it as a whole.
         rho: The spike's height. "auto" searches on held-out training rows, and 0 gives the plain
             network.
@@ -258,7 +257,7 @@ class SpikyNetworkClassifier(ClassifierMixin, _SpikyNetwork):
     how much the network itself doubts them.
 
     Args:
-        network: Any linen module with an output for each class. By default it is a standard MLP.
+        network: Any with an output for each class. By default it is a standard MLP.
         rho: The spike's height. "auto" searches on held-out training rows, and 0 gives the plain
             network.
         epochs: The most epochs to train for. By default they are 100, or enough for 10,000 steps.
@@ -289,7 +288,7 @@ class SpikyNetworkClassifier(ClassifierMixin, _SpikyNetwork):
 
     def __init__(
         self,
-        network: nn.Module | None = None,
+        network: Network = None,
         rho: float | str = "auto",
         *,
         epochs: int | None = None,

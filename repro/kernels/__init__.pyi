@@ -6,8 +6,6 @@ from ._bridge import StaxKernel as StaxKernel
 from ._bridge import neural_tangents as neural_tangents
 from ._layers import _ResidualNTK as _ResidualNTK
 from ._markov import _MarkovTerm as _MarkovTerm
-from ._matrix import _evaluated as _evaluated
-from ._matrix import _tile as _tile
 from ._radial import Gaussian as Gaussian
 from ._radial import Laplace as Laplace
 from ._radial import Matern as Matern
@@ -18,3 +16,10 @@ from ._series import ActivationNTK as ActivationNTK
 from ._series import DotProduct as DotProduct
 from ._sine import SineNTK as SineNTK
 from ._sine import SpikyReluNTK as SpikyReluNTK
+from ._tiles import _Cut as _Cut
+from ._tiles import _cut as _cut
+from ._tiles import _each_tile as _each_tile
+from ._tiles import _evaluated as _evaluated
+from ._tiles import _even_cut as _even_cut
+from ._tiles import _is_costly as _is_costly
+from ._tiles import _Stages as _Stages

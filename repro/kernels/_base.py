@@ -1,5 +1,6 @@
 """What all kernels share: checks, dtype, and composition by + and *."""
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import jax
@@ -12,13 +13,14 @@ from repro._core import checks, memory, precision
 from repro._core.pytree import Pytree, is_traced, static
 from repro.errors import InputError
 from repro.kernels import _markov
-from repro.kernels._matrix import Gram, Points, _evaluated, gram
+from repro.kernels._matrix import gram
+from repro.kernels._tiles import Gram, Points, _evaluated, _Stages
 
 Scalar: TypeAlias = float | Array  # a number, or a traced one
 
 _ANY_NUMBER = 2**40
 # What a kernel may declare of its structure, for the solvers. Each is true of one `evaluate`.
-_DECLARATIONS = ("markov_terms", "signal_and_spikes", "stretched")
+_DECLARATIONS = ("markov_terms", "signal_and_spikes", "stretched", "_stages")
 
 
 class Kernel(Pytree):
@@ -69,12 +71,14 @@ class Kernel(Pytree):
 
     def with_length(self, length: float) -> "Kernel":
         """The kernel in which every unset bandwidth is that of this length."""
+        return self._with_parts(lambda part: part.with_length(length))
 
-        def filled(part: object) -> object:
-            return part.with_length(length) if isinstance(part, Kernel) else part
+    def _with_parts(self, changed: "Callable[[Kernel], Kernel]") -> "Kernel":
+        def own(part: object) -> object:
+            return changed(part) if isinstance(part, Kernel) else part
 
         return jax.tree.map(
-            filled, self, is_leaf=lambda part: part is not self and isinstance(part, Kernel)
+            own, self, is_leaf=lambda part: part is not self and isinstance(part, Kernel)
         )
 
     def length_scales(self) -> list[float]:
@@ -88,6 +92,21 @@ class Kernel(Pytree):
     def most_rows(self, shape: tuple[int, ...]) -> int:
         """How many examples of this shape `evaluate` may be given on each side, for its memory."""
         return min([_ANY_NUMBER, *(part.most_rows(shape) for part in self._parts())])
+
+    def work_per_row(self, shape: tuple[int, ...]) -> int:
+        """About how many elements one more example costs. Costly tiles are not padded."""
+        return sum(part.work_per_row(shape) for part in self._parts())
+
+    def _stages(self, shape: tuple[int, ...]) -> _Stages | None:
+        """`evaluate` in two stages, if the first is worth keeping."""
+        return None
+
+    def _rounded(self, wanted: bool) -> "Kernel":
+        """The kernel in which each float32 network computes in float32, or none does."""
+        return self._with_parts(lambda part: part._rounded(wanted))
+
+    def _has_rounding(self) -> bool:
+        return getattr(self, "_is_rounded", False) or any(map(Kernel._has_rounding, self._parts()))
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         """The Gram matrix (n1, n2) of checked inputs (n1, d) and (n2, d).
@@ -225,6 +244,12 @@ class _OnImages(Kernel):
 
     def most_rows(self, shape: tuple[int, ...]) -> int:
         return self.kernel.most_rows(self.shape)
+
+    def work_per_row(self, shape: tuple[int, ...]) -> int:
+        return self.kernel.work_per_row(self.shape)
+
+    def _stages(self, shape: tuple[int, ...]) -> _Stages | None:
+        return self.kernel._stages(self.shape)
 
     def signal_and_spikes(self) -> tuple[Kernel, Kernel] | None:
         parts = self.kernel.signal_and_spikes()

@@ -11,6 +11,7 @@ import math
 import pickle
 import sys
 from collections.abc import Callable
+from functools import lru_cache
 from types import ModuleType
 from typing import Self, SupportsIndex
 
@@ -113,16 +114,23 @@ class StaxKernel(Kernel):
     def most_rows(self, shape: tuple[int, ...]) -> int:
         if len(shape) == 1:
             return super().most_rows(shape)
-        # Between two images it may keep a covariance for each pixel, or for each pair of pixels.
-        image = jax.ShapeDtypeStruct((1, *shape), np.float32)
-        try:
-            steps = jax.make_jaxpr(self.evaluate)(image, image).eqns
-        except (ValueError, TypeError) as error:
-            raise InputError(
-                f"This StaxKernel cannot take examples of shape {shape}: {error}"
-            ) from None
-        largest = max(math.prod(result.aval.shape) for step in steps for result in step.outvars)  # type: ignore[attr-defined]
-        return max(1, math.isqrt(2**21 // largest))
+        return max(1, math.isqrt(2**21 // _elements_per_pair(self, shape)))
+
+    def work_per_row(self, shape: tuple[int, ...]) -> int:
+        return 0 if len(shape) == 1 else _elements_per_pair(self, shape) * self.most_rows(shape)
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
         return self.kernel_fn(x1, x2, self.get).astype(x1.dtype)
+
+
+@lru_cache(64)
+def _elements_per_pair(kernel: StaxKernel, shape: tuple[int, ...]) -> int:
+    """Between two images it may keep a covariance for each pixel, or for each pair of pixels."""
+    image = jax.ShapeDtypeStruct((1, *shape), np.float32)
+    try:
+        steps = jax.make_jaxpr(kernel.evaluate)(image, image).eqns
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"This StaxKernel cannot take examples of shape {shape}: {error}"
+        ) from None
+    return max(math.prod(result.aval.shape) for step in steps for result in step.outvars)  # type: ignore[attr-defined]

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from repro._core import xla
 from repro.kernels._base import Gram, Points
 
 _GROUP = 16  # features handled in one fused pass over the Gram matrix
@@ -95,7 +96,7 @@ def _distances(signs: tuple[int, ...], x1: Points, x2: Points) -> list[Gram]:
     # point is close to one other at most, itself, and that one pair can be redone exactly.
     products = _inner(x1, x2)
     # Without the barrier, XLA sums the squares in a pass over the whole matrix.
-    squares1, squares2 = jax.lax.optimization_barrier(((x1**2).sum(1), (x2**2).sum(1)))
+    squares1, squares2 = xla.stored(((x1**2).sum(1), (x2**2).sum(1)))
     sizes = squares1[:, None] + squares2[None, :]
     close = 2 * (products if signs == (1,) else jnp.abs(products)) >= 0.99 * sizes
 

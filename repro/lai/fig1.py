@@ -1,15 +1,12 @@
 """Overfitted wide networks and the NTK interpolant are nearly piecewise linear."""
 
-import operator
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from repro import kernels, regression, runs
-from repro._core import checks, threads
+from repro._core import checks
 from repro.lai import _task, _wide
 from repro.runs import COLOURS, expect
 
@@ -102,38 +99,29 @@ def compute(config: Config) -> runs.Result[Config]:
     y = np.array([_task.noisy(rng, x, config.noise) for rng in generators])
     seeds = [int(rng.integers(2**31)) for rng in generators]
 
-    def fitted(width: int) -> dict[str, Any]:
-        trained = _wide.train(width, x, y, config.max_time, seeds, until_loss=config.until_loss)
+    def overfitted(config: Config, m: int) -> dict[str, Any]:
+        trained = _wide.train(m, x, y, config.max_time, seeds, until_loss=config.until_loss)
         return {"networks": ("draw grid", [run(grid)[:, 0] for run in trained])}
 
-    def interpolants() -> dict[str, Any]:
-        both = {"ntk": kernels.ReluNTK(), "gaussian": kernels.Gaussian(config.gamma)}
-        # For so few points, the solver for the line takes longer to compile than it saves.
-        solved = partial(regression.interpolate, x=x, y=y[0], solver="dense")
-        return {name: ("grid", solved(kernel)(grid)) for name, kernel in both.items()}
-
-    # Half of the time is compilation, which leaves a core idle. The longest jobs go first.
-    cases = _CASES[::-1] if config.more_points else ()
-    jobs: dict[int | str, Callable[[], dict[str, Any]]] = {
-        **{case: partial(_trained_long, config, case) for case in cases},
-        **{width: partial(fitted, width) for width in config.widths[::-1]},
-        **{kernel: partial(_gaps, config, kernel) for kernel in _KERNELS},
-        "interpolants": interpolants,
-    }
-    done = dict(zip(jobs, threads.mapped(operator.call, [*jobs.values()], "fits"), strict=True))
-    fits = runs.grid(lambda _, m: done[m], config, {"m": config.widths}).assign(
-        x=("x", x), grid=("grid", grid), y=(("draw", "x"), y), **done["interpolants"]
+    # For so few points, the solver for the line takes longer to compile than it saves.
+    ntk, gaussian = (
+        regression.interpolate(kernel, x, y[0], solver="dense")(grid)
+        for kernel in (kernels.ReluNTK(), kernels.Gaussian(config.gamma))
     )
-    return runs.Result(
-        config,
-        runs.with_sections(
-            fits,
-            gap=runs.grid(lambda _, kernel: done[kernel], config, {"kernel": _KERNELS}),
-            long=runs.grid(lambda _, case: done[case], config, {"case": _CASES})
-            if config.more_points
-            else None,
-        ),
+    fits = runs.grid(overfitted, config, {"m": config.widths}, threaded=True).assign(
+        x=("x", x),
+        grid=("grid", grid),
+        y=(("draw", "x"), y),
+        ntk=("grid", ntk),
+        gaussian=("grid", gaussian),
     )
+    gaps = runs.grid(_gaps, config, {"kernel": _KERNELS})
+    long = (
+        runs.grid(_trained_long, config, {"case": _CASES}, threaded=True)
+        if config.more_points
+        else None
+    )
+    return runs.Result(config, runs.with_sections(fits, gap=gaps, long=long))
 
 
 @runs.styled

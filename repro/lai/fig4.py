@@ -1,5 +1,7 @@
 """AlexNet on CIFAR-10 with corrupted labels: the cost of training until the labels fit."""
 
+import shutil
+import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from repro import data, networks, runs
+from repro._core.types import Floats
 from repro.errors import InputError
-from repro.lai import _gaps
+from repro.lai import _fig4_checkpoints, _gaps
 from repro.runs import COLOURS, expect
 
 if TYPE_CHECKING:
@@ -71,28 +74,58 @@ def _optimiser(
     return optax.sgd(optax.exponential_decay(rate, steps, decay, staircase=True), momentum)
 
 
-def _train(config: Config, cifar: "data.Cifar10", p: float, folder: Path | None) -> dict[str, Any]:
-    """The curves of one run. Epoch e shuffles by (seed, e), so a run can resume."""
-    optimiser = _optimiser(config.learning_rate, config.decay, config.momentum, config.batch_size)
-    n, n_test = config.train_size, config.test_size
+def _curves(config: Config, cifar: "data.Cifar10", p: float, folder: Path) -> Floats:
+    """Loss, training error and test error, (3, epochs + 1), until `extra_epochs` after t_label."""
+    network, n, n_test = networks.AlexNet(config.channels), config.train_size, config.test_size
+    rule = _optimiser(config.learning_rate, config.decay, config.momentum, config.batch_size)
     labels = data.corrupt_labels(np.random.default_rng(config.seed), cifar.train_labels[:n], p, 10)
-    curves = networks._train_classifier(
-        networks.AlexNet(config.channels),
-        optimiser,
-        (cifar.train_images[:n], labels),
-        (cifar.test_images[:n_test], cifar.test_labels[:n_test]),
-        seed=config.seed,
-        batch_size=config.batch_size,
-        max_epochs=config.max_epochs,
-        until_label_error=config.label_tolerance,
-        extra_epochs=config.extra_epochs,
-        store=runs.Checkpoints(folder),
+    images, variables, earlier = cifar.train_images[:n], None, np.zeros((3, 1))
+    if _fig4_checkpoints.is_released(folder):
+        fresh = networks.initial_variables(network, images[:1])
+        variables, rule, earlier = _fig4_checkpoints.released(
+            folder, fresh, rule, config.max_epochs
+        )
+    done = earlier.shape[1] - 1
+    # Half an image above the limit, where float32's rounding of a share decides nothing.
+    limit = (np.flatnonzero(np.arange(n + 1) / n <= config.label_tolerance)[-1] + 0.5) / n
+
+    def until(epoch: int, checkpoints: Path, label_error: float | None = None) -> Floats:
+        run = networks.train_sgd(
+            network,
+            images,
+            labels,
+            range(max(epoch - done, 0) + 1),
+            rule,
+            seed=config.seed + done,
+            batch_size=config.batch_size,
+            loss="cross_entropy",
+            probe=cifar.test_images[:n_test],
+            variables=variables,
+            until_label_error=label_error,
+            checkpoints=checkpoints,
+        )
+        test_error = (run.probe.argmax(2) != cifar.test_labels[:n_test]).mean(1)
+        return np.c_[
+            earlier[:, :-1], [run.loss, np.round(n * run.label_error.astype(float)) / n, test_error]
+        ]
+
+    curves = until(config.max_epochs, folder / "fitting", limit)
+    if not (is_fitted := curves[1] <= limit).any():
+        return curves
+    if not (folder / "beyond").exists():  # a copy goes on, so that the first call can still resume
+        Path(shutil.copytree(folder / "fitting", folder / "copy", dirs_exist_ok=True)).rename(
+            folder / "beyond"
+        )
+    return until(
+        min(is_fitted.argmax() + config.extra_epochs, config.max_epochs), folder / "beyond"
     )
-    arrays = {
-        name: ("time", np.asarray(curve, float))
-        for name, curve in zip(_CURVES, curves, strict=True)
-    }
-    return arrays | {"time": ("time", np.arange(len(curves[0])))}
+
+
+def _train(config: Config, cifar: "data.Cifar10", p: float, folder: Path | None) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as temporary:
+        curves = _curves(config, cifar, p, folder or Path(temporary))
+    arrays = {name: ("time", curve) for name, curve in zip(_CURVES, curves, strict=True)}
+    return arrays | {"time": ("time", np.arange(curves.shape[1]))}
 
 
 def _note(config: Config, cifar: "data.Cifar10") -> str:

@@ -1,3 +1,4 @@
+from ._model import looks_up_inputs as looks_up_inputs
 from ._models.alexnet import AlexNet as AlexNet
 from ._models.base import limit_of as limit_of
 from ._models.deep import MLP as MLP
@@ -6,16 +7,17 @@ from ._models.deep import ResNet as ResNet
 from ._models.feature_learning import with_feature_rates as with_feature_rates
 from ._models.lazy import Lazy as Lazy
 from ._models.mirrored import Mirrored as Mirrored
+from ._models.sites import _Sites as _Sites
 from ._models.spiked import Spiked as Spiked
 from ._models.standard import SmallConvNet as SmallConvNet
 from ._models.standard import StandardMLP as StandardMLP
 from ._models.two_layer import MirroredNetwork as MirroredNetwork
+from ._tangent.empirical import empirical_nngp as empirical_nngp
+from ._tangent.empirical import empirical_ntk as empirical_ntk
+from ._tangent.empirical import ntk_product as ntk_product
 from ._tangent.kernel import TangentKernel as TangentKernel
-from ._tangent.kernel import empirical_ntk as empirical_ntk
-from ._training.classifier import _train_classifier as _train_classifier
 from ._training.euler import Euler as Euler
 from ._training.history import History as History
-from ._training.model import looks_up_inputs as looks_up_inputs
 from ._training.rkc import RKC as RKC
 from ._training.start import _without_random_function as _without_random_function
 from ._training.start import initial_variables as initial_variables

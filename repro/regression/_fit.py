@@ -62,12 +62,18 @@ class Fit:
         self._problem, self._solution, self._path_shape = problem, solution, path_shape
         self.solver = solver
 
+    @classmethod
+    def _of_coefficients(cls, kernel: Kernel, x: Floats, coefficients: Floats) -> "Fit":
+        problem = Problem(kernel, x, 0 * coefficients, np.ones(len(x)), 0.0, coefficients.shape[1:])
+        return cls(problem, Expansion(problem, coefficients[:, None]), (), "dense")
+
     def __repr__(self) -> str:
         return f"<Fit of {self._problem.kernel} on {len(self._problem.x)} points, {self.solver}>"
 
     @property
     def kernel(self) -> Kernel:
-        return self._problem.kernel
+        kernel = self._problem.kernel
+        return kernel._rounded(False) if kernel._has_rounding() else kernel
 
     @property
     def points(self) -> Floats:

@@ -1,8 +1,11 @@
 """Gradient flow on the cross-entropy, which has no closed form.
 
 The coefficients follow c′ = W(y − p(Kc)), where W holds each point's share of the weight. That is
-stiff, so an implicit method integrates it, with the exact Jacobian.
+stiff, so an implicit method integrates it, with the exact Jacobian. For many points and a short
+time, the many short steps of an explicit method cost less than factoring that.
 """
+
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from repro.regression._gram import cross_gram, require_definite
 from repro.regression._problem import Problem
 
 _MOST_UNKNOWNS = 8_000  # the Jacobian is factored some dozen times a decade
+_MOST_PRODUCTS = 1e6
 
 
 def _of_the_others(values: Floats) -> Floats:
@@ -30,27 +34,34 @@ def _probabilities(logits: Floats) -> tuple[Floats, Floats]:
     return (p := softmax(logits, axis=1)), _of_the_others(p)
 
 
-def _require_feasible(problem: Problem, times: Floats) -> None:
+def _is_explicit(problem: Problem, curvature: float, end: float) -> bool:
+    """Whether explicit steps cost less. If neither kind is feasible, the flow is refused."""
+    (n, outputs), unknowns = problem.y.shape, problem.y.size
+    products = 200 + curvature * end  # a stable step takes six, and covers 3/curvature
+    if unknowns <= _MOST_UNKNOWNS and products * n**2 * (outputs + 10) > 10 * unknowns**3:
+        memory.require("The cross-entropy flow", 32 * unknowns**2, "Use fewer points.")
+        return False
+    if products > _MOST_PRODUCTS and unknowns > _MOST_UNKNOWNS:
+        raise TooLargeError(
+            f"To t = {end:g}, the cross-entropy flow takes at most {_MOST_UNKNOWNS:,} points times "
+            f"outputs; got {unknowns:,}. Use fewer, or a t below {_MOST_PRODUCTS / curvature:.0e}."
+        )
+    return True
+
+
+def flow(problem: Problem, times: Floats) -> Fit:
+    from scipy.integrate import BDF, RK45
+
     if times.size == 0 or not np.isfinite(times).all():
         raise InputError(
             "Under the cross-entropy the logits grow for ever, so give one finite t or more."
         )
-    if (unknowns := problem.y.size) > _MOST_UNKNOWNS:
-        raise TooLargeError(
-            f"The cross-entropy flow takes at most {_MOST_UNKNOWNS:,} points times outputs; got "
-            f"{unknowns:,}. Use fewer, or train networks.Lazy(module, inf) with train_flow."
-        )
-    size = 8 * unknowns * (4 * unknowns + 3 * times.size)
+    size = 24 * (len(problem.x) ** 2 + problem.y.size * times.size)
     memory.require("The cross-entropy flow", size, "Use fewer points or times.")
-
-
-def flow(problem: Problem, times: Floats) -> Fit:
-    from scipy.integrate import BDF
-
-    _require_feasible(problem, times)
     (n, outputs), shares = problem.y.shape, problem.counts[:, None] / problem.rows
     gram = cross_gram(problem.kernel, problem.x, problem.x)
-    require_definite(problem.kernel, np.linalg.eigvalsh(gram).astype(float))
+    values = np.linalg.eigvalsh(shares**0.5 * gram * shares.T**0.5).astype(float)
+    require_definite(problem.kernel, values)
     mass = problem.y.sum(1, keepdims=True) if outputs > 1 else 1.0
     against = _of_the_others(problem.y) if outputs > 1 else 1 - problem.y
 
@@ -66,7 +77,11 @@ def flow(problem: Problem, times: Floats) -> Fit:
 
     rising, places = np.unique(times, return_inverse=True)
     path, floor = np.zeros((len(rising), n * outputs)), 1e-10 / (n * (gram.max() or 1))
-    steps = BDF(velocity, 0, path[0], rising[-1], rtol=1e-8, atol=floor, jac=jacobian)
+    # The loss curves by at most ½ in the logits.
+    method = (
+        RK45 if _is_explicit(problem, values[-1] / 2, rising[-1]) else partial(BDF, jac=jacobian)
+    )
+    steps = method(velocity, 0, path[0], rising[-1], rtol=1e-8, atol=floor)
     for row, t in progress.track(enumerate(rising), "flow"):
         while steps.t < t:
             with np.errstate(invalid="ignore"):  # SciPy subtracts from rows that it has not filled

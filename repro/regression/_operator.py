@@ -26,9 +26,12 @@ class Operator:
 
     @precision.float64()
     def __init__(self, kernel: Kernel, x: Floats, root_counts: Floats) -> None:
-        self.largest_entry = float(_gram.gram_diagonal(kernel, x).max())
         self.is_stored, self._scale = is_stored(len(x)), placed(root_counts)
         self._multiply = StoredProduct(kernel, x) if self.is_stored else FusedProduct(kernel, x)
+        if isinstance(self._multiply, StoredProduct):
+            self.largest_entry = self._multiply.largest_entry
+        else:
+            self.largest_entry = float(_gram.gram_diagonal(kernel, x).max())
 
     def __matmul__(self, vectors: Vectors) -> Vectors:
         vectors = self._scale * vectors

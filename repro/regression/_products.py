@@ -6,19 +6,17 @@ matrix at a time and multiplies by it while it is in cache. Only vectors pass be
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import product
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from repro._core import compiler, cores, devices, precision, progress
+from repro._core import cores, devices, precision, progress, threads, xla
 from repro._core.types import Floats
-from repro.kernels import Kernel, _evaluated
+from repro.kernels import Kernel, _Cut, _cut, _evaluated
 from repro.regression._vectors import Vectors, namespace
 
 _BLOCK = 4_096  # rows; an accelerator takes a block as one tile
@@ -30,7 +28,7 @@ class _Block(NamedTuple):
     used: Array  # the tiles after these are padding
 
 
-@partial(jax.jit, static_argnums=1, compiler_options=compiler.FOR_TILES)
+@partial(xla.on_one_core, static_argnums=1)
 @jax.default_matmul_precision("highest")
 def _pair(
     kernel: Kernel,
@@ -44,14 +42,12 @@ def _pair(
     """The totals plus K(a, b) times b's vectors, and if `mirrored` plus K(b, a) times a's."""
 
     def add(i: Array, j: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
-        # The barrier keeps XLA from computing the tile once for each of the two products. JAX 0.10
-        # drops it, and is faster so than with `compiler.unfused`.
-        tile = jax.lax.optimization_barrier(_evaluated(kernel, a.x[i], b.x[j]))
+        tile = xla.stored(_evaluated(kernel, a.x[i], b.x[j]))  # it feeds two products
         own, other = totals
         if mirrored:
-            image = compiler.summed_products(tile, vectors[0][i], 0)
+            image = xla.summed_products(tile, vectors[0][i], 0)
             other = other.at[j].add(~(is_diagonal & (i == j)) * image)
-        return own.at[i].add(compiler.summed_products(tile, vectors[1][j], 1)), other
+        return own.at[i].add(xla.summed_products(tile, vectors[1][j], 1)), other
 
     def row(i: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
         return jax.lax.fori_loop(jnp.where(is_diagonal, i, 0), b.used, partial(add, i), totals)
@@ -71,13 +67,14 @@ class FusedProduct:
         is_cpu = lanes[0].platform == "cpu"
         if is_cpu and len(lanes) == 1:
             lanes = lanes * len(cores.usable())
-        tile = min(_TILE_ON_A_CPU if is_cpu else _BLOCK, kernel.most_rows(x1.shape[1:]))
+        usual = _TILE_ON_A_CPU if is_cpu else _BLOCK
+        tile = min(_BLOCK, _cut(kernel, x1, usual, usual).size)
         self._tiling, self._is_mirrored = (min(32, _BLOCK // tile), tile), x2 is None
         self._shape = len(x1), len(x1 if x2 is None else x2)
         first = self._points(x1)
         second = first if x2 is None else self._points(x2)
-        every = product(range(len(first)), range(len(second)))
-        self._pairs = [(i, j) for i, j in every if x2 is not None or i <= j][
+        rows, columns = (_Cut(each, math.prod(self._tiling)) for each in self._shape)
+        self._pairs = rows.pairs(None if x2 is None else columns)[
             jax.process_index() :: jax.process_count()
         ]
         self._lanes = lanes[: max(1, len(self._pairs))]
@@ -85,14 +82,15 @@ class FusedProduct:
             given = precision.cast(kernel, np.float64), first, None if x2 is None else second
             self._copies = {device: jax.device_put(given, device) for device in set(self._lanes)}
 
-    def _cut(self, rows: Vectors, mode: str = "constant") -> list[Vectors]:
-        padding = (0, -len(rows) % math.prod(self._tiling)), (0, 0)
-        padded = namespace(rows).pad(rows, padding, mode)
-        return list(padded.reshape(-1, *self._tiling, rows.shape[1]))
+    def _blocks(
+        self, rows: Vectors, mode: Literal["wrap", "constant"] = "constant"
+    ) -> list[Vectors]:
+        blocks = _Cut(len(rows), math.prod(self._tiling)).blocks(rows, mode)
+        return list(blocks.reshape(-1, *self._tiling, rows.shape[1]))
 
     def _points(self, x: Floats) -> list[_Block]:
         # Filler points are real ones, on which the kernel is finite. Their vectors are 0.
-        (tiles, tile), blocks = self._tiling, self._cut(x, "wrap")
+        (tiles, tile), blocks = self._tiling, self._blocks(x, "wrap")
         left = -(-len(x) // tile) - tiles * np.arange(len(blocks), dtype=np.int32)
         return list(map(_Block, blocks, left.clip(max=tiles)))
 
@@ -102,7 +100,7 @@ class FusedProduct:
         kernel, first, second = self._copies[device]
         with precision.float64(), jax.default_device(device):
             whole = vectors if xp is np else jax.device_put(vectors, device)
-            parts = jax.device_put(self._cut(whole[: self._shape[1]]), device)
+            parts = jax.device_put(self._blocks(whole[: self._shape[1]]), device)
             zero = jax.device_put(np.zeros(parts[0].shape), device)
             totals = [zero] * len(first)
             for i, j in self._pairs[lane :: len(self._lanes)]:
@@ -126,6 +124,10 @@ class FusedProduct:
     def __call__(self, vectors: Vectors) -> Vectors:
         """The product, on the host or on a device as the vectors are."""
         lanes = len(self._lanes)
-        with progress.bar("kernel", len(self._pairs)) as bar, ThreadPoolExecutor(lanes) as pool:
-            total = sum(pool.map(partial(self._share, vectors, bar.update), range(lanes)))
+        with progress.bar("kernel", len(self._pairs)) as bar:
+            total = sum(
+                threads.mapped(
+                    partial(self._share, vectors, bar.update), range(lanes), at_once=lanes
+                )
+            )
         return devices.summed_over_processes(total)

@@ -12,8 +12,8 @@ from repro._core import checks, folds, memory, progress
 from repro._core.types import Floats
 from repro._core.warn import withheld
 from repro.errors import AccuracyWarning, InputError
-from repro.kernels import Kernel
-from repro.regression import _solvers
+from repro.kernels import Kernel, _OnImages, _require_kernel
+from repro.regression import _rounded, _solvers
 from repro.regression._filters import Family, Flow, Ridge
 from repro.regression._fit import Fit
 from repro.regression._gram import gram_diagonal
@@ -233,7 +233,7 @@ def choose(
     Args:
         parameter: "t" or "alpha".
         kernel: Any kernel.
-        x: Inputs (n, d).
+        x: Inputs (n, d), or images (n, …) if the kernel takes them.
         y: Targets (n,) or (n, outputs).
         weights: A positive one for each row.
         candidates: The values to judge. By default they are a grid that goes on while its best
@@ -259,6 +259,9 @@ def choose(
         0
     """
     checks.choice("parameter", parameter, _FAMILIES)
+    _require_kernel("kernel", kernel)
+    if kernel.takes_images() and (images := checks.examples("x", x)).ndim > 2:
+        kernel, x = _OnImages(kernel, images.shape[1:]), images.reshape(len(images), -1)
     x, y = checks.sample(x, y)
     weights = checks.positive("weights", checks.weights("weights", weights, len(x)))
     if candidates is not None:
@@ -283,16 +286,29 @@ def choose(
         site = np.unique(x, axis=0, return_inverse=True)[1]
         return LeftOut(spectrum, site, y.reshape(len(y), -1), weights, units)
 
-    has_formula = family is Ridge and _solvers.decomposes_exactly(problem, solver)
-    if split is None and (method == "gcv" or has_formula):
-        judge_of = by_gcv if method == "gcv" else by_leaving_out
-        trial = search.settled(_on_all_rows(problem, judge_of, family, solver))
-    else:
-        masks = folds.held_out(units, _ENOUGH_HELD_OUT, seed)
-        splits = [(~held, held) for held in masks] if split is None else [split]
-        trial = _by_folds(problem, (x, y, weights), splits, search, family, solver)
-    (strengths, errors), judge, fit_of = search.judged(trial), trial.judge, trial.fit_of
-    best = int(np.lexsort([strengths, errors])[0])  # the weakest, if none was judged
+    def judged(own: Problem) -> tuple[_Trial, Floats, Floats, int]:
+        has_formula = family is Ridge and _solvers.decomposes_exactly(own, solver)
+        if split is None and (method == "gcv" or has_formula):
+            judge_of = by_gcv if method == "gcv" else by_leaving_out
+            trial = search.settled(_on_all_rows(own, judge_of, family, solver))
+        else:
+            masks = folds.held_out(units, _ENOUGH_HELD_OUT, seed)
+            splits = [(~held, held) for held in masks] if split is None else [split]
+            trial = _by_folds(own, (x, y, weights), splits, search, family, solver)
+        strengths, errors = search.judged(trial)
+        trial = trial._replace(fit_of=None) if own is not problem else trial
+        return (
+            trial,
+            strengths,
+            errors,
+            int(np.lexsort([strengths, errors])[0]),
+        )  # the weakest, if none was judged
+
+    # An error in the kernel that is far below the best ridge does not move it.
+    trial, strengths, errors, best = _rounded.if_accurate(
+        problem, judged, lambda found: found[1][found[3]] / 100
+    )
+    judge, fit_of = trial.judge, trial.fit_of
     matters = candidates is not None and negligible < errors.min() < np.inf
     short = matters and _is_cut_short(judge, strengths, errors)
     fit = fit_of(np.array(strengths[best])) if fit_of else None

@@ -9,7 +9,8 @@ from repro._core import checks, memory
 from repro._core.types import Floats, Loss
 from repro.errors import InputError
 from repro.kernels import Kernel
-from repro.regression import _logistic, _solvers
+from repro.regression import _logistic, _rounded, _solvers
+from repro.regression._accuracy import EPSILON, rounding_error
 from repro.regression._filters import Family, Flow, Ridge
 from repro.regression._fit import Fit
 from repro.regression._problem import Problem, refuse_tracers
@@ -25,8 +26,17 @@ def solve(problem: Problem, family: Family, strengths: Floats, solver: str) -> F
         f"Ask for fewer values of {family.parameter} at once.",
     )
     filters = [family(strength) for strength in strengths.ravel().tolist()]
-    solution, name = _solvers.solve(problem, filters, solver)
-    return Fit(problem, solution, strengths.shape, name)
+
+    def solved(own: Problem) -> Fit:
+        solution, name = _solvers.solve(own, filters, solver)
+        return Fit(own, solution, strengths.shape, name)
+
+    def gain(fit: Fit) -> float:
+        return rounding_error(problem, 1 / EPSILON, fit._solution.coefficients)
+
+    # An interpolant is to pass through the data, whatever its coefficients are.
+    is_settled = problem.kernel._has_rounding() or np.isinf(strengths).any()
+    return solved(problem) if is_settled else _rounded.if_accurate(problem, solved, gain)
 
 
 def gradient_flow(

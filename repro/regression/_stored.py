@@ -1,16 +1,14 @@
 """Products with a Gram matrix whose upper half is kept on the host, in tiles."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import jax
 import numpy as np
 
 from repro._core import cores, precision, threads
 from repro._core.types import Floats
-from repro.kernels import Kernel, _tile
+from repro.kernels import Kernel, _cut
+from repro.regression import _gram
 
-_TILE = 512
 _TILES_FOR_A_CORE = 16  # for fewer, a thread costs more than it saves
 # OpenBLAS shares a tile's product with a matrix among the cores, after copying the tile. So few
 # vectors go faster one by one, with each core on tiles of its own.
@@ -19,19 +17,20 @@ _FEW = 4
 
 class StoredProduct:
     def __init__(self, kernel: Kernel, x: Floats) -> None:
-        size = min(_TILE, kernel.most_rows(x.shape[1:]), max(128, 1 << (len(x) - 1).bit_length()))
-        blocks = np.pad(x, ((0, -len(x) % size), (0, 0)), "wrap").reshape(-1, size, x.shape[1])
-        self._pairs = list(zip(*np.triu_indices(len(blocks)), strict=True))
-        # One array, which the system maps in large pages. Separate tiles take several times longer.
-        self._tiles = np.empty((len(self._pairs), size, size))
         with precision.float64():
-            kernel, points = precision.cast(kernel, np.float64), jax.device_put(list(blocks))
+            self._cut = cut = _cut(kernel, x)
+        self._pairs = cut.pairs()
+        places = {(cut.size * i, cut.size * j): index for index, (i, j) in enumerate(self._pairs)}
+        # One array, which the system maps in large pages. Separate tiles take several times longer.
+        self._tiles = np.zeros((len(self._pairs), cut.size, cut.size))
 
-        def fill(index: int) -> None:
-            with precision.float64():
-                self._tiles[index] = _tile(kernel, *(points[i] for i in self._pairs[index]))
+        def fill(rows: slice, columns: slice, tile: Floats) -> float:
+            self._tiles[places[rows.start, columns.start], : len(tile), : tile.shape[1]] = tile
+            return tile.diagonal().max() if rows == columns else -np.inf
 
-        threads.for_each(fill, range(len(self._pairs)), "kernel")
+        self.largest_entry = float(
+            _gram.require_finite(np.max(_gram.each_tile(kernel, x, None, fill)))
+        )
 
     def _share(self, blocks: Floats, indices: np.ndarray) -> Floats:
         """What these tiles add to the product, for blocks (tile, group of vectors, row, vector)."""
@@ -45,12 +44,11 @@ class StoredProduct:
         return total
 
     def __call__(self, vectors: Floats) -> Floats:
-        (n, width), (count, size, _) = vectors.shape, self._tiles.shape
-        blocks = np.pad(vectors, ((0, -n % size), (0, 0))).reshape(-1, 1, size, width)
+        (n, width), count = vectors.shape, len(self._tiles)
+        blocks = self._cut.blocks(vectors, "constant")[:, None]
         if width > _FEW:
             return self._share(blocks, np.arange(count)).reshape(-1, width)[:n]
         lanes = max(1, min(len(cores.usable()), count // _TILES_FOR_A_CORE))
         share = partial(self._share, blocks.swapaxes(1, 3).copy())
-        with ThreadPoolExecutor(lanes) as pool:
-            total = np.sum(list(pool.map(share, np.array_split(range(count), lanes))), 0)
+        total = np.sum(threads.mapped(share, np.array_split(range(count), lanes)), 0)
         return total.swapaxes(1, 3).reshape(-1, width)[:n]

@@ -26,7 +26,7 @@ def variance(fit: Fit, alpha: float, x: ArrayLike) -> Floats:
         >>> variance(regression.ridge(kernels.Laplace(), [0.0], [5.0], 1.0), 1.0, [0.0]).round(9)
         array([0.5])
     """
-    problem = fit._problem
+    problem = fit._problem._replace(kernel=fit.kernel)
     alpha = checks.one_number("alpha", checks.positive("alpha", alpha, or_zero=True))
     if not len(x := problem.new_points(x)):
         return np.zeros(0)

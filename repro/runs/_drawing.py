@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from repro._core import checks
+from repro._core.intervals import mean_and_error
 from repro._core.types import Floats
 from repro.errors import InputError
 from repro.runs._config import Config, differences
-from repro.runs._statistics import mean_and_error
 from repro.runs._style import LEAST_ON_SLIDES, SLIDE, Style, style
 
 if TYPE_CHECKING:

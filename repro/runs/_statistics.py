@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repro._core import checks
+from repro._core import checks, intervals
 from repro._core.types import Floats
 
 Draws: TypeAlias = Any  # a NumPy array, a DataArray or a Dataset
@@ -28,20 +28,6 @@ class Estimate(NamedTuple):
 
     value: Any
     error: Any
-
-
-def _student(draws: float) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(draws - 1, 0.975))
-
-
-def mean_and_error(draws: ArrayLike) -> tuple[Floats, Floats]:
-    """The mean over the first axis and the half-width of its interval, which one draw leaves 0."""
-    values = np.asarray(draws, dtype=float)
-    if len(values) < 2:
-        return values[0], np.zeros_like(values[0])
-    return values.mean(0), _student(len(values)) * values.std(0, ddof=1) / len(values) ** 0.5
 
 
 def jackknife(statistic: Callable[[Draws], ArrayLike], draws: Draws) -> Estimate:
@@ -67,7 +53,7 @@ def jackknife(statistic: Callable[[Draws], ArrayLike], draws: Draws) -> Estimate
     if count > 1:
         rests = (np.delete(np.arange(count), left_out) for left_out in range(count))
         others = [statistic(draws.isel(draw=rest) if is_named else draws[rest]) for rest in rests]
-        error = _student(count) * np.std(np.array(others, float), axis=0) * (count - 1) ** 0.5
+        error = intervals.jackknife_error(np.array(others, float))
     return Estimate(*(each if value.ndim else float(each) for each in (value, error)))
 
 
@@ -131,7 +117,8 @@ def _unpaired_error(logs: Floats, draws: Floats) -> float:
     if not shares.any():
         return 0.0
     return (
-        _student(1 + (len(draws) - 1) * shares.sum() ** 2 / (shares @ shares)) * shares.sum() ** 0.5
+        intervals.student(1 + (len(draws) - 1) * shares.sum() ** 2 / (shares @ shares))
+        * shares.sum() ** 0.5
     )
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from repro._core.compiler import unfused
+from repro._core.xla import unfused
 
 _BUCKETS_PER_POINT = 4
 # For few points, comparing with each is quicker than searching, to run and above all to compile.

@@ -1,9 +1,34 @@
 """Any module, made to start at 0."""
 
+from dataclasses import dataclass
+
 import flax.linen as nn
 from jaxtyping import Array
 
-from repro.networks._models.base import Wrapper
+from repro.networks._models.wrapper import Wrapper, Wrapping, under
+from repro.networks._pair import Keys, Options, Pair, Variables
+
+
+def _both(first: Variables, second: Variables) -> Variables:
+    return {kind: {"first": first[kind], "second": second[kind]} for kind in first}
+
+
+@dataclass(frozen=True)
+class Mirroring(Wrapping):
+    def around(self, own: Variables) -> Variables:
+        return _both(own, own)
+
+    def inside(self, variables: Variables) -> Variables:
+        return under("first", variables)
+
+    def _apply(
+        self, variables: Variables, x: Array, keys: Keys, training: bool, options: Options
+    ) -> tuple[Array, Variables]:
+        first, second = (
+            self.inner.apply(under(name, variables), x, keys, training, options)
+            for name in ("first", "second")
+        )
+        return (first[0] - second[0]) / 2**0.5, _both(first[1], second[1])
 
 
 class Mirrored(Wrapper):
@@ -13,7 +38,7 @@ class Mirrored(Wrapper):
     The copies' variables are under "first" and "second" in each collection.
 
     Args:
-        module: Any linen module with the output (n,) or (n, outputs).
+        module: Any network that the trainers take.
 
     Example:
         >>> from repro.networks import train_flow
@@ -21,6 +46,6 @@ class Mirrored(Wrapper):
         array([2.], dtype=float32)
     """
 
-    @nn.compact
-    def __call__(self, x: Array, **options: object) -> Array:
-        return (self._copy("first", x, options) - self._copy("second", x, options)) / 2**0.5
+    @nn.nowrap
+    def _wrapping(self, inner: Pair) -> Wrapping:
+        return Mirroring(inner)

@@ -10,7 +10,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, UInt32
+from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from repro._core import checks, precision
@@ -19,68 +19,114 @@ from repro._core.types import PyTree
 from repro._core.warn import warn
 from repro.errors import InputError
 from repro.kernels import Gaussian, Kernel, SpikySmooth
-from repro.networks import _modes
-from repro.networks._models.base import Wrapper, limit_of
-from repro.networks._training.model import Model
+from repro.networks._model import Model
+from repro.networks._models.base import limit_of
+from repro.networks._models.sites import _Sites, site_of
+from repro.networks._models.wrapper import Wrapper, Wrapping, under
+from repro.networks._pair import NO_OPTIONS, Keys, Options, Pair, Variables
 
 _FINEST_GAMMA = 1e-30  # stands for γ → 0 in a kernel
-_RIVALS = 4  # rows whose first hash is equal; five such have a chance of 1e-10 among a million
+_STREAM_OF_SINES = 3_303_678_395  # as linen derives the key of a module's second variable
+_OWN_OPTIONS = "parts", "index"
 
 
-def _hashes(x: Array) -> UInt32[Array, "2 n"]:
-    """Two hashes of each example's float32 values. Integers make them equal in any batch."""
-    rows = jax.lax.collapse(jnp.asarray(x).astype(jnp.float32), 1)
-    bits = jax.lax.bitcast_convert_type(jnp.where(rows == 0, 0, rows), jnp.uint32)
-    places = jnp.arange(1, 1 + 2 * rows.shape[1], dtype=jnp.uint32).reshape(2, 1, -1)
-    mixed = bits[None] + places * np.uint32(0x9E3779B9)
-    for factor in (0x85EBCA6B, 0xC2B2AE35):  # the finaliser of MurmurHash3
-        mixed = (mixed ^ mixed >> 16) * np.uint32(factor)
-    return (mixed ^ mixed >> 16).sum(-1, dtype=jnp.uint32)
+def _passed_on(options: Options) -> Options:
+    return {name: value for name, value in options.items() if name not in _OWN_OPTIONS}
 
 
-@dataclass(frozen=True, repr=False)
-class _Sites:
-    """The points that have a spike, in a form that can be a module's key."""
+def _as_network(variables: Variables) -> Variables:
+    return {kind: {"network": values} for kind, values in variables.items()}
 
-    table: bytes  # their sorted hashes, and below those their spikes' numbers if they share any
-    rows: int = 2
-    in_order: bytes = b""  # the number of each point's spike, in the order that was given
 
-    def __repr__(self) -> str:
-        return f"<{self.array().shape[1]} points>"
+@dataclass(frozen=True)
+class Spiking(Wrapping):
+    rho: float
+    sites: _Sites | None
+    width: int | None
+    gamma: float
 
-    @classmethod
-    def of(cls, points: ArrayLike, groups: ArrayLike | None = None) -> "_Sites":
-        table = np.asarray(jax.jit(_hashes)(checks.examples("points", points).astype(np.float32)))
-        if groups is not None:
-            table = np.vstack([table, checks.groups(groups, table.shape[1])])
-        order = np.lexsort(table[::-1])
-        # Equal points get the spike of the first of them, which is the one that their hash finds.
-        pairs = table[0].astype(np.uint64) << np.uint64(32) | table[1].astype(np.uint64)
-        places = np.searchsorted(pairs[order], pairs)
-        spikes = places if groups is None else table[2, order[places]]
-        return cls(
-            table[:, order].astype("<u4").tobytes(), len(table), spikes.astype("<u4").tobytes()
+    @property
+    def looks_up_inputs(self) -> bool:  # type: ignore[override]
+        return self.sites is not None or self.inner.looks_up_inputs
+
+    def init(
+        self, keys: Keys, x: Array, held: Variables | None, options: Options = NO_OPTIONS
+    ) -> Variables:
+        variables, options = super().init(keys, x, held, _passed_on(options)), _passed_on(options)
+        if "head" in variables["params"]:
+            return variables
+        own = self.inside(variables)
+        signal = jax.eval_shape(lambda: self.inner.apply(own, x, keys, True, options)[0])
+        spikes = {"rho": jnp.asarray(self.rho, float)}
+        size = self.sites.count() if self.sites else self.width
+        if self.sites:
+            spikes["sites"] = jnp.asarray(self.sites.array())
+        else:
+            key = jax.random.fold_in(keys["params"], np.uint32(_STREAM_OF_SINES))
+            spikes["weights"] = jax.random.normal(key, (x[0].size, size), jnp.float32)  # type: ignore[arg-type]
+        variables["params"]["head"] = jnp.zeros((size, signal.size // len(x)))
+        return variables | {"spikes": variables.get("spikes", {}) | spikes}
+
+    def around(self, own: Variables) -> Variables:
+        return _as_network(own)
+
+    def holding(self, held: Variables) -> Variables | None:
+        """The head's shape comes from a call, so only a bound module has all its variables."""
+        return held if "spikes" in held else None
+
+    def inside(self, variables: Variables) -> Variables:
+        return under("network", variables)
+
+    def _head(self, head: Array, spikes: Variables, x: Array, index: Array | None) -> Array:
+        if self.sites and index is None:
+            place, found = site_of(jnp.asarray(x, jnp.float32), spikes["sites"])
+            return jnp.where(found[:, None], jnp.asarray(head)[place], 0)
+        if (
+            self.sites and index is not None
+        ):  # a row that does not exist gives NaN, as in an embedding
+            return jnp.take(
+                head, jnp.take(self.sites.numbers(), index, mode="fill"), 0, mode="fill"
+            )  # type: ignore[arg-type]
+        if index is not None:
+            raise InputError("A head of sines goes by x alone. Give Spiked points= to use index=.")
+        rows, width = jax.lax.collapse(jnp.asarray(x), 1), len(head)
+        turns = (
+            (2 / self.gamma) ** 0.5
+            / (2 * np.pi)
+            * jnp.matmul(rows, spikes["weights"], precision="highest")
         )
+        sines = (2 / width) ** 0.5 * sine_of_turns(turns + jnp.arange(width)[None] / width)
+        return jnp.matmul(sines, head, precision="highest")
 
-    def array(self) -> np.ndarray:
-        return np.frombuffer(self.table, "<u4").reshape(self.rows, -1)
+    def _apply(
+        self, variables: Variables, x: Array, keys: Keys, training: bool, options: Options
+    ) -> tuple[Array, Variables]:
+        signal, state = self.inner.apply(
+            self.inside(variables), x, keys, training, _passed_on(options)
+        )
+        values = self._head(
+            variables["params"]["head"], variables["spikes"], x, options.get("index")
+        )
+        spikes = jnp.sqrt(variables["spikes"]["rho"]) * values.reshape(signal.shape)
+        changed = {kind: variables[kind] | own for kind, own in _as_network(state).items()}
+        return jnp.stack([signal, spikes]) if options.get("parts") else signal + spikes, changed
 
-    def count(self) -> int:
-        return self.array().shape[1] if self.rows == 2 else int(self.array()[2].max()) + 1
-
-    def at(self, index: Array) -> Array:
-        return jnp.asarray(np.frombuffer(self.in_order, "<u4")).take(index, mode="fill")
-
-
-def _site_of(x: Array, sites: UInt32[Array, "rows sites"]) -> tuple[Array, Array]:
-    """The number of each example's spike, and whether it has one."""
-    own, count = _hashes(x), sites.shape[1]
-    first = jnp.searchsorted(sites[0], own[0], method="scan_unrolled")
-    places = jnp.minimum(first[:, None] + jnp.arange(_RIVALS)[None], count - 1)
-    matches = (sites[:2, places] == own[..., None]).all(0)
-    place = jnp.minimum(first + matches.argmax(1), count - 1)
-    return place if len(sites) == 2 else sites[2, place], matches.any(1)
+    def check_training_rows(self, sets: np.ndarray, variables: Variables | None) -> None:
+        """Rows that are not among the points would have no spike."""
+        super().check_training_rows(sets, variables)
+        if not self.sites:
+            return
+        table = variables["spikes"]["sites"] if variables else self.sites.array()
+        distinct = sets if sets.strides[0] else sets[:1]
+        found = np.array([site_of(x.astype(np.float32), table)[1] for x in distinct])
+        if not found.all():
+            message = (
+                f"{(~found).sum():,} of {found.size:,} training rows are not among the points of "
+                "Spiked, and so have no spike. Give it points=x, for the very x that you train on."
+            )
+            if not found.any():
+                raise InputError(message)
+            warn(message)
 
 
 class Spiked(Wrapper):
@@ -93,7 +139,7 @@ class Spiked(Wrapper):
     their rows in `points` with `apply(variables, x, index=rows)`.
 
     Args:
-        module: Any linen module with the output (n,) or (n, outputs).
+        module: Any network that the trainers take.
         rho: The spike's height ρ. It should be near the module's own tangent kernel K(x, x), and
             too large a one underfits.
         points: The training inputs. The head then has infinite width and γ → 0: it is one
@@ -135,40 +181,10 @@ class Spiked(Wrapper):
             self.points, self.groups = _Sites.of(self.points, self.groups), None  # type: ignore[arg-type]
         super().__post_init__()
 
-    @nn.compact
-    def __call__(
-        self, x: Array, parts: bool = False, index: Array | None = None, **options: object
-    ) -> Array:
-        signal = self._copy("network", x, options)
-        size = self.points.count() if isinstance(self.points, _Sites) else self.width
-        head = self.param("head", lambda _: jnp.zeros((size, signal[:1].size)))
-        height = self.variable("spikes", "rho", lambda: jnp.asarray(self.rho, float)).value
-        if isinstance(self.points, _Sites):
-            sites = self.variable("spikes", "sites", lambda: jnp.asarray(self.points.array()))  # type: ignore[union-attr]
-            if index is None:
-                place, found = _site_of(x, sites.value)
-                values = jnp.where(found[:, None], head[place], 0)
-            else:  # a row that does not exist gives NaN, as in nn.Embed
-                values = jnp.take(head, self.points.at(index), 0, mode="fill")
-        elif index is not None:
-            raise InputError("A head of sines goes by x alone. Give Spiked points= to use index=.")
-        else:
-            values = jnp.matmul(self._sines(x, len(head)), head, precision="highest")
-        spikes = jnp.sqrt(height) * values.reshape(signal.shape)
-        return jnp.stack([signal, spikes]) if parts else signal + spikes
-
     @nn.nowrap
-    def _sines(self, x: Array, width: int) -> Array:
-        rows = jax.lax.collapse(jnp.asarray(x), 1)
-
-        def draw() -> Array:
-            return jax.random.normal(self.make_rng("params"), (rows.shape[1], width), jnp.float32)
-
-        weights = self.variable("spikes", "weights", draw).value
-        turns = (
-            (2 / self.gamma) ** 0.5 / (2 * np.pi) * jnp.matmul(rows, weights, precision="highest")
-        )
-        return (2 / width) ** 0.5 * sine_of_turns(turns + jnp.arange(width)[None] / width)
+    def _wrapping(self, inner: Pair) -> Wrapping:
+        sites = self.points if isinstance(self.points, _Sites) else None
+        return Spiking(inner, self.rho, sites, self.width, self.gamma)
 
     @nn.nowrap
     def placed(
@@ -178,38 +194,15 @@ class Spiked(Wrapper):
         sites = _Sites.of(x, groups).array()
         return variables | {"spikes": {"sites": sites, "rho": np.float32(rho)}}
 
-    @property
-    def _sites(self) -> _Sites | None:
-        return self.points if isinstance(self.points, _Sites) else None
-
-    @nn.nowrap
-    def _require_spikes(self, sets: np.ndarray, variables: PyTree) -> None:
-        """Training rows (runs, n, …) that are not among the points would have no spike."""
-        if not self._sites:
-            return
-        paths = jax.tree.leaves_with_path(variables)
-        given = [leaf for path, leaf in paths if getattr(path[-1], "key", "") == "sites"]
-        sites, place = given[0] if given else self._sites.array(), jax.jit(_site_of)
-        distinct = sets if sets.strides[0] else sets[:1]
-        found = np.array([place(x.astype(np.float32), sites)[1] for x in distinct])
-        if not found.all():
-            message = (
-                f"{(~found).sum():,} of {found.size:,} training rows are not among the points of "
-                "Spiked, and so have no spike. Give it points=x, for the very x that you train on."
-            )
-            if not found.any():
-                raise InputError(message)
-            warn(message)
-
     @nn.nowrap
     def signal_and_spikes(self, params: PyTree, x: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """What the module and the head add to f, in evaluation mode, for these variables."""
         dtype = params["params"]["head"].dtype.name
-        with precision.training(dtype), nn.intercept_methods(_modes.evaluating):
+        with precision.training(dtype):
             examples = checks.examples("x", x)
             model = Model.of(self, examples.shape[1:])
             inputs = jnp.asarray(model.inputs(examples))
-            signal, spikes = np.asarray(self.apply(params, inputs, parts=True))
+            signal, spikes = np.asarray(self.apply(params, inputs, training=False, parts=True))
         model.require_finite("x", signal)
         return signal, spikes
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from repro._core import checks, memory, precision
+from repro._core import checks, memory, precision, xla
 from repro._core.scalings import Scaling, ScalingName, scaling_of
 from repro._core.types import PyTree
 from repro.activations import SpikyRelu
@@ -51,7 +51,7 @@ def _shared_gradient(z: Array) -> Array:
     return z
 
 
-_shared_gradient.defjvps(lambda move, *_: jax.lax.optimization_barrier(move))
+_shared_gradient.defjvps(lambda move, *_: xla.stored(move))
 
 
 class MirroredNetwork(Stored):
@@ -79,7 +79,6 @@ class MirroredNetwork(Stored):
     outputs: int = 1
     activation: Callable[[Array], Array] = jax.nn.relu
     scaling: ScalingName | Literal["mean_field"] = "lai"
-    _keeps_barriers = True  # for `_shared_gradient`
 
     def __post_init__(self) -> None:
         if checks.count("width", self.width, minimum=2) % 2:
@@ -173,11 +172,11 @@ class MirroredNetwork(Stored):
         scaling = self._scaling(x1.shape[-1])
         gain, k = scaling.output_variance / self.width, self.outputs
         is_quick = self._is_on_the_line(x1) and k == 1
-        numbers = 6 * k**2 * len(x1) * len(x2) + (not is_quick) * (3 + k) * self.width * (
+        elements = 6 * k**2 * len(x1) * len(x2) + (not is_quick) * (3 + k) * self.width * (
             len(x1) + len(x2)
         )
         what, remedy = f"A kernel of {len(x1):,} × {len(x2):,} points", "Evaluate it in blocks."
-        memory.require(what, a.dtype.itemsize * numbers, remedy)
+        memory.require(what, a.dtype.itemsize * elements, remedy)
         with jax.default_matmul_precision("highest"):
             if is_quick:
                 values, slopes = line.products(

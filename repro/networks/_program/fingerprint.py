@@ -13,10 +13,13 @@ from repro.networks._program import walk
 _COSMETIC = "name", "debug_info", "ctx_mesh"
 
 
+def is_key(array: object) -> bool:
+    return jax.dtypes.issubdtype(getattr(array, "dtype", float), jax.dtypes.prng_key)
+
+
 def plain(array: object) -> np.ndarray:
     """In NumPy, with a random key as its bits."""
-    is_key = jax.dtypes.issubdtype(getattr(array, "dtype", float), jax.dtypes.prng_key)
-    return np.asarray(jax.random.key_data(array) if is_key else array)  # type: ignore[arg-type]
+    return np.asarray(jax.random.key_data(array) if is_key(array) else array)  # type: ignore[arg-type]
 
 
 def _pieces(program: walk.ClosedJaxpr) -> Iterator[str | np.ndarray]:

@@ -1,6 +1,7 @@
 """The walk over nested programs, and JAX's names for their pieces."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
@@ -41,3 +42,39 @@ def pruned(
     return ClosedJaxpr(
         dce_jaxpr(program.jaxpr, outputs, instantiate=True)[0], program.consts
     ), needed
+
+
+Rule = Callable[[JaxprEqn, list[Any]], Sequence[Any]]
+_INLINED = (
+    "jit",
+    "closed_call",
+    "checkpoint",
+    "remat2",
+)  # they mean no more than the program they call
+
+
+def applied(equation: JaxprEqn, operands: Sequence[Any]) -> Sequence[Any]:
+    """The operation's results."""
+    with equation.ctx.manager:
+        results = equation.primitive.bind(
+            *operands, **equation.primitive.get_bind_params(equation.params)
+        )
+    return results if equation.primitive.multiple_results else [results]
+
+
+def interpreted(program: ClosedJaxpr, inputs: Sequence[Any], rule: Rule) -> list[Any]:
+    """Run the program and the plain calls in it, with the rule in place of each operation."""
+    given = [*program.jaxpr.constvars, *program.jaxpr.invars]
+    values = dict(zip(given, [*program.consts, *inputs], strict=True))
+
+    def read(atom: Var | Literal) -> object:
+        return atom.val if isinstance(atom, Literal) else values[atom]
+
+    for equation in program.eqns:
+        operands = list(map(read, equation.invars))
+        if equation.primitive.name in _INLINED:
+            results: Sequence[Any] = interpreted(inner(equation)[0], operands, rule)
+        else:
+            results = rule(equation, operands)
+        values.update(zip(equation.outvars, results, strict=True))
+    return list(map(read, program.jaxpr.outvars))

@@ -7,30 +7,25 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 
 from repro._core import devices, files
 from repro.errors import InputError
-from repro.networks._program.fingerprint import plain
+from repro.networks._program.fingerprint import is_key, plain
 from repro.networks._training import checkpoint_files, loop, origin
 
 _CURVES = "loss", "label_error", "probe"
-
-
-def _is_key(leaf: Array) -> bool:
-    return jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key)
 
 
 def _named(prefix: str, tree: object) -> dict[str, np.ndarray]:
     return {f"{prefix}{index}": plain(leaf) for index, leaf in enumerate(jax.tree.leaves(tree))}
 
 
-def _row_times(plan: loop.Plan, count: int) -> np.ndarray:
+def _row_times(schedule: loop.Schedule, count: int) -> np.ndarray:
     """The time that each row of the path holds, after so many records."""
-    if plan.path_rows is None:
+    if schedule.path_rows is None:
         return np.zeros(0)
-    rows = plan.path_rows[:count]
-    return plan.times[:count][np.r_[rows[1:] != rows[:-1], True]]
+    rows = schedule.path_rows[:count]
+    return schedule.times[:count][np.r_[rows[1:] != rows[:-1], True]]
 
 
 class InFolder:
@@ -66,20 +61,24 @@ class InFolder:
             "now asked for there. Ask for later times, or use another folder."
         )
 
-    def resumed(self, run: loop.Run, plan: loop.Plan) -> tuple[loop.Run, int]:
+    def resumed(self, run: loop.Run, schedule: loop.Schedule) -> tuple[loop.Run, int]:
         if not (stored := self._stored):
             return run, 0
         now = stored["next"] - stored["left"]
-        count = int((plan.times <= now).sum())
+        count = int((schedule.times <= now).sum())
         records = jax.tree.map(np.array, run.records)
         for name in _CURVES:
-            records[name][:count] = stored[name][self._places(plan.times[:count], "times")]
-        ends = [loop.bearings(records, jnp.int32(k), plan)[2] for k in range(1, count + 1)]
-        if any(ends) and plan.times[np.argmax(ends)] < now:
-            raise self._passed(plan.times[np.argmax(ends)])
-        if plan.path_rows is not None:
-            done = plan.path_rows[count] if count < len(plan.times) and not ends[-1] else None
-            places = self._places(_row_times(plan, count)[:done], "path_times")
+            records[name][:count] = stored[name][self._places(schedule.times[:count], "times")]
+        ends = [
+            loop.position_after(records, jnp.int32(k), schedule)[2] for k in range(1, count + 1)
+        ]
+        if any(ends) and schedule.times[np.argmax(ends)] < now:
+            raise self._passed(schedule.times[np.argmax(ends)])
+        if schedule.path_rows is not None:
+            done = (
+                schedule.path_rows[count] if count < len(schedule.times) and not ends[-1] else None
+            )
+            places = self._places(_row_times(schedule, count)[:done], "path_times")
             for index, leaf in enumerate(jax.tree.leaves(records["path"]) if len(places) else []):
                 leaf[: len(places)] = stored[f"path{index}"][places]
 
@@ -88,15 +87,17 @@ class InFolder:
         state = jax.tree.unflatten(
             structure,
             [
-                jax.random.wrap_key_data(jnp.asarray(leaf)) if _is_key(like) else leaf
+                jax.random.wrap_key_data(jnp.asarray(leaf)) if is_key(like) else leaf
                 for leaf, like in zip(leaves, fresh, strict=True)
             ],
         )
-        left = stored["left"] + (plan.times[min(count, len(plan.times) - 1)] - stored["next"])
+        left = stored["left"] + (
+            schedule.times[min(count, len(schedule.times) - 1)] - stored["next"]
+        )
         run = loop.Run(run.task, state, records, jnp.int32(count), jnp.asarray(left), ends[-1])
         return run, int(stored["gradients"])
 
-    def save(self, run: loop.Run, plan: loop.Plan, gradients: int) -> None:
+    def save(self, run: loop.Run, schedule: loop.Schedule, gradients: int) -> None:
         if jax.process_index():
             return
         count = int(run.slot)
@@ -105,9 +106,9 @@ class InFolder:
             "origin": json.dumps(self._origin),
             "gradients": gradients,
             "left": run.left,
-            "next": plan.times[min(count, len(plan.times) - 1)],
-            "times": plan.times[:count],
-            "path_times": _row_times(plan, count),
+            "next": schedule.times[min(count, len(schedule.times) - 1)],
+            "times": schedule.times[:count],
+            "path_times": _row_times(schedule, count),
             **{name: np.asarray(run.records[name])[:count] for name in _CURVES},
             **_named("state", run.state),
             **_named("path", run.records["path"]),

@@ -12,10 +12,10 @@ from jaxtyping import Array
 
 from repro._core.types import PyTree
 from repro.errors import DivergenceError, InputError, ReproError
-from repro.networks._training import stepwise
+from repro.networks import _stepwise as stepwise
+from repro.networks._pair import Variables
 from repro.networks._training.integrator import Integrator, Point
 from repro.networks._training.method import Method, State
-from repro.networks._training.model import Variables
 from repro.networks._training.objective import Objective
 
 _STIFFEST = 1e9  # curvature × time; RKC would need some 10⁷ gradients for it
@@ -63,7 +63,7 @@ class Flow(Method):
     descends = True
 
     def init(self, objective: Objective, variables: Variables, key: Array) -> State:
-        position = jnp.zeros(objective.model.parameters)
+        position = jnp.zeros(objective.model.sizes.parameters)
         point = self.integrator.init(partial(_gradient, objective, variables), position)
         # Irregular, so that it meets the leading eigenvector whatever the network's symmetries.
         direction = jnp.sin(jnp.arange(len(position), dtype=position.dtype) ** 1.5)

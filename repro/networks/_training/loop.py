@@ -3,7 +3,7 @@ checkpoints, and leaves the steps to a method.
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
 from typing import NamedTuple, Protocol
@@ -16,9 +16,11 @@ from jaxtyping import Array
 from repro._core import devices, memory, precision, progress
 from repro._core.types import Floats, Precision, PyTree
 from repro.errors import InputError
-from repro.networks._training import execution, stepwise
+from repro.networks import _stepwise as stepwise
+from repro.networks._model import Model
+from repro.networks._pair import Variables
+from repro.networks._training import execution
 from repro.networks._training.method import Method, State
-from repro.networks._training.model import Model, Variables
 from repro.networks._training.objective import Objective
 from repro.networks._training.task import Runs, Task
 
@@ -35,17 +37,16 @@ class Setup(NamedTuple):
     path_length: int = 0
 
 
-class Plan(NamedTuple):
+class Schedule(NamedTuple):
     """The times of the records, from 0 on, and when to end before the last.
 
-    If the given limits are first met at the time t, the run ends at overshoot·t + extra_time.
+    If the given limits are first met at the time t, the run ends at overshoot·t.
     """
 
     times: Floats
     until_loss: float | None = None  # as a share of the first loss
     until_label_error: float | None = None
     overshoot: float = 1.0
-    extra_time: float = 0.0
     # To keep the variables too: their row at each record. A later record overwrites an earlier one.
     path_rows: np.ndarray | None = None
 
@@ -69,10 +70,10 @@ class Run(NamedTuple):
 class Keeper(Protocol):
     """The checkpoints of one run."""
 
-    def resumed(self, run: Run, plan: Plan) -> tuple[Run, int]:
+    def resumed(self, run: Run, schedule: Schedule) -> tuple[Run, int]:
         """The run where it was saved, and the gradients taken by then; or else `run` and 0."""
 
-    def save(self, run: Run, plan: Plan, gradients: int) -> None: ...
+    def save(self, run: Run, schedule: Schedule, gradients: int) -> None: ...
 
 
 Checkpoints = Callable[[Setup, int, Run], Keeper]  # from a seed, and its run before the first step
@@ -88,43 +89,50 @@ def _empty_records(setup: Setup, task: Task, variables: Variables, times: Array)
     return zeros(len(times), curves) | {"path": path}
 
 
-def _begin(setup: Setup, given: tuple[Array, Variables, Task], plan: Plan) -> Run:
+def _begin(setup: Setup, given: tuple[Array, Variables, Task], schedule: Schedule) -> Run:
     seed, variables, task = given
     objective = Objective(task, setup.model, setup.loss)
     state = setup.method.init(objective, variables, jax.random.key(seed))
-    records = _empty_records(setup, task, variables, jnp.asarray(plan.times))
+    records = _empty_records(setup, task, variables, jnp.asarray(schedule.times))
     return Run(task, state, records, jnp.int32(0), jnp.zeros(()), jnp.bool_(False))
 
 
 @stepwise.compiled()
-def bearings(records: Records, count: Array, plan: Plan) -> tuple[Array, Array, Array]:
+def position_after(
+    records: Records, count: Array, schedule: Schedule
+) -> tuple[Array, Array, Array]:
     """A run's `slot`, `left` and `ended`, just after it has made `count` records."""
-    times = jnp.asarray(plan.times)
+    times = jnp.asarray(schedule.times)
     now, ended = times[count - 1], count > times.argmax()
-    if plan.until_loss is not None or plan.until_label_error is not None:
+    if schedule.until_loss is not None or schedule.until_label_error is not None:
         met = jnp.arange(len(times)) < count
-        if plan.until_loss is not None:
-            met &= records["loss"] <= plan.until_loss * records["loss"][0]
-        if plan.until_label_error is not None:
-            met &= records["label_error"] <= plan.until_label_error
-        ended |= (met & (now >= plan.overshoot * times + plan.extra_time)).any()
+        if schedule.until_loss is not None:
+            met &= records["loss"] <= schedule.until_loss * records["loss"][0]
+        if schedule.until_label_error is not None:
+            met &= records["label_error"] <= schedule.until_label_error
+        ended |= (met & (now >= schedule.overshoot * times)).any()
     return count, times.at[count].get(mode="clip") - now, ended
 
 
 @stepwise.compiled(0)
 def _enter(
-    descends: bool, records: Records, slot: Array, new: Records, variables: Variables, plan: Plan
+    descends: bool,
+    records: Records,
+    slot: Array,
+    new: Records,
+    variables: Variables,
+    schedule: Schedule,
 ) -> tuple[Records, Array]:
     """The records with a new one, and whether it shows that the run has diverged."""
     records = records | {name: jnp.asarray(records[name]).at[slot].set(new[name]) for name in new}
-    if plan.path_rows is not None:
-        row = plan.path_rows[slot]
+    if schedule.path_rows is not None:
+        row = schedule.path_rows[slot]
         records["path"] = jax.tree.map(lambda a, b: a.at[row].set(b), records["path"], variables)
     sound = new["loss"] <= 10 * records["loss"][0] + 1e-8 if descends else jnp.isfinite(new["loss"])
     return records, ~sound
 
 
-def _to_next_record(setup: Setup, run: Run, plan: Plan) -> Run:
+def _to_next_record(setup: Setup, run: Run, schedule: Schedule) -> Run:
     """Step until a record is due and make it, unless this call's gradients are spent before."""
     method, objective = setup.method, Objective(run.task, setup.model, setup.loss)
 
@@ -137,14 +145,14 @@ def _to_next_record(setup: Setup, run: Run, plan: Plan) -> Run:
         return state, carry[1] - gained
 
     def record(run: Run) -> Run:
-        times = jnp.asarray(plan.times)
+        times = jnp.asarray(schedule.times)
         state = method.at_record(objective, run.state, times[run.slot], times[-1])
         new = objective.record(state.variables)
         records, diverged = _enter(
-            method.descends, run.records, run.slot, new, state.variables, plan
+            method.descends, run.records, run.slot, new, state.variables, schedule
         )
         state = state._replace(stuck=state.stuck | diverged)
-        return Run(run.task, state, records, *bearings(records, run.slot + 1, plan))
+        return Run(run.task, state, records, *position_after(records, run.slot + 1, schedule))
 
     state, left = jax.lax.while_loop(can_step, step, (run.state, run.left))
     run = run._replace(state=state, left=left)
@@ -157,23 +165,25 @@ def _all_finite(variables: Variables) -> Array:
     return jnp.isfinite(sum((0 * leaf).sum() for leaf in jax.tree.leaves(variables)))
 
 
-def _advance(setup: Setup, run: Run, plan: Plan) -> Run:
+def _advance(setup: Setup, run: Run, schedule: Schedule) -> Run:
     """One call from the host. A stepwise run returns at each record, so that it can be saved."""
 
     def goes_on(run: Run) -> Array:
         unspent = run.state.gradients < setup.method.gradients_per_call
         return unspent & ~run.ended & ~run.state.stuck
 
-    advance = partial(_to_next_record, setup, plan=plan)
+    advance = partial(_to_next_record, setup, schedule=schedule)
     run = run._replace(state=run.state._replace(gradients=jnp.int32(0)))
-    run = advance(run) if setup.model.is_stepwise else jax.lax.while_loop(goes_on, advance, run)
+    run = (
+        advance(run) if setup.model.plan.is_stepwise else jax.lax.while_loop(goes_on, advance, run)
+    )
     stuck = run.state.stuck | ~_all_finite(run.state.variables)
     return run._replace(state=run.state._replace(stuck=stuck))
 
 
 def _require_finite_start(setup: Setup, variables: Variables, task: Task) -> None:
     """A NaN before the first step is no fault of the steps."""
-    model = Model.of(setup.model.network, setup.model.input_shape)
+    model = setup.model.unplanned()
     model.require_finite("x", np.asarray(jax.jit(model.predict)(variables, task.x)))
     gradient, n = jax.jit(Objective.gradient), len(task.x)
     objective, size = (
@@ -183,50 +193,49 @@ def _require_finite_start(setup: Setup, variables: Variables, task: Task) -> Non
     for start in range(0, n, size):
         if not _all_finite(gradient(objective, variables, np.arange(start, start + size) % n)):
             raise InputError(
-                f"The gradient of {type(model.network).__name__} is NaN or infinite before the "
+                f"The gradient of {model.name} is NaN or infinite before the "
                 "first step. Look for a root, a norm or a logarithm of 0, or scale the data."
             )
 
 
 def _train_chunk(
     setup: Setup,
-    plan: Plan,
+    schedule: Schedule,
     checkpoints: Checkpoints | None,
-    runs: int,
+    held: Variables | None,
     given: tuple[np.ndarray, Variables | None, Task],
 ) -> tuple[Variables, np.ndarray, Array, Records]:
     """The last variables, the gradients taken, the count of records, and the records."""
     (seeds, starts, tasks), (model, _, method, _) = given, setup
-    plan = plan._replace(times=plan.times.astype(jnp.result_type(float)))
+    schedule = schedule._replace(times=schedule.times.astype(jnp.result_type(float)))
     if starts is None:
-        starts = execution.starts(model, seeds, tasks.x[0, :1], runs)
-    rows = method.rows_per_step(tasks.x.shape[1])
-    call, call_once = (execution.over_runs(model, rows, once=once) for once in (False, True))
+        starts = execution.starts(model, seeds, tasks.x[0, :1], held)
+    call = execution.over_runs(model)
     given = seeds, starts, tasks
-    if is_alone := model.splits_batches or checkpoints is not None:
-        call = call_once = partial(execution.call, model)
+    if is_alone := model.plan.splits_batches or checkpoints is not None:
+        call = partial(execution.call, model)
         given = execution.placed(model, jax.tree.map(itemgetter(0), given))
-    run, keeper = call_once(_begin, setup, given, plan), None
+    run, keeper = call(_begin, setup, given, schedule), None
     gradients = np.array(run.state.gradients, np.int64)
     if checkpoints:
         keeper = checkpoints(setup, int(seeds[0]), run)
-        run, earlier = keeper.resumed(run, plan)
+        run, earlier = keeper.resumed(run, schedule)
         gradients = np.array(earlier) if earlier else gradients
 
-    total, made, due = int(plan.times.argmax()) + 1, int(np.asarray(run.slot).min()), 0.0
+    total, made, due = int(schedule.times.argmax()) + 1, int(np.asarray(run.slot).min()), 0.0
     with progress.bar(method.name, total, initial=made, unit="record") as bar:
         while not np.asarray(run.ended).all():
-            run = call(_advance, setup, run, plan)
+            run = call(_advance, setup, run, schedule)
             slot, stuck, spent = jax.device_get((run.slot, run.state.stuck, run.state.gradients))
             gradients += spent
-            now = plan.times[np.maximum(slot - 1, 0)]
+            now = schedule.times[np.maximum(slot - 1, 0)]
             if stuck.any():
                 which = int(stuck.argmax())
                 _require_finite_start(setup, *jax.tree.map(itemgetter(which), (starts, tasks)))
-                raise method.failure(run.state, now.flat[which], plan.times[-1])
+                raise method.failure(run.state, now.flat[which], schedule.times[-1])
             if keeper and (run.ended or devices.on_all_processes(time.monotonic() >= due)):
                 start = time.monotonic()
-                keeper.save(run, plan, int(gradients))
+                keeper.save(run, schedule, int(gradients))
                 due = time.monotonic() + _WORK_PER_SAVE * (time.monotonic() - start)
             loss = np.take_along_axis(np.asarray(run.records["loss"]), slot[..., None] - 1, -1)
             bar.set_postfix_str(f"time {now.min():.3g}, loss {loss.max():.3g}", refresh=False)
@@ -239,48 +248,46 @@ def train(
     runs: Runs,
     loss: str,
     method: Method,
-    plan: Plan,
+    schedule: Schedule,
     dtype: Precision,
     *,
-    variables: Mapping[str, PyTree] | None = None,
+    variables: Variables | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> list[Outcome]:
     """Train once for each seed, from `variables` or else from the seed's own initialisation."""
-    model, seeds, tasks = runs
+    model, seeds, tasks, held = runs
     rows = method.rows_per_step(tasks.x.shape[1])
     with precision.training(dtype):
-        model = execution.planned(model, len(seeds), rows)
+        model = model.planned(len(seeds), rows)
     starts = None
     if variables is not None:
-        starts = jax.tree.map(
-            lambda a: np.broadcast_to(a, (len(seeds), *a.shape)), model.checked(variables, dtype)
-        )
-    records, probed = len(plan.times), tasks.probe.shape[1] if tasks.probe_y is None else 0
-    path_length = 0 if plan.path_rows is None else int(plan.path_rows[-1]) + 1
-    kept = (1 + path_length) * model.variables + records * (2 + probed * model.outputs)
-    # A generous count of one run's numbers: layers, working copies, and what it leaves.
-    size = rows * model.all_layers
-    size += 13 * model.parameters + 3 * kept
+        starts = jax.tree.map(lambda a: np.broadcast_to(a, (len(seeds), *a.shape)), variables)
+    records, probed = len(schedule.times), tasks.probe.shape[1]
+    path_length = 0 if schedule.path_rows is None else int(schedule.path_rows[-1]) + 1
+    kept = (1 + path_length) * model.sizes.variables + records * (2 + probed * model.sizes.outputs)
+    # A generous count of one run's elements: layers, working copies, and what it leaves.
+    size = rows * model.sizes.all_layers
+    size += 13 * model.sizes.parameters + 3 * kept
     memory.require(
         f"Keeping {len(seeds):,} trained networks with their records",
-        (len(seeds) * kept + devices.is_cpu() * size) * np.dtype(dtype).itemsize,
+        (len(seeds) * kept + model.plan.is_on_host * size) * np.dtype(dtype).itemsize,
         "Train fewer seeds at a time, or use a narrower network, fewer points or fewer records.",
     )
     if not (probed or path_length or checkpoints):  # so that one compilation serves many ends
-        plan = plan._replace(times=np.pad(plan.times, (0, -records % 512), "edge"))
+        schedule = schedule._replace(times=np.pad(schedule.times, (0, -records % 512), "edge"))
     setup = Setup(model, loss, method, path_length)
-    work = partial(_train_chunk, setup, plan, checkpoints, len(seeds))
+    work = partial(_train_chunk, setup, schedule, checkpoints, held)
     results = devices.each_run(
         work,
         (seeds, starts, tasks),
         size,
         dtype,
-        singly=model.splits_batches,
+        singly=model.plan.splits_batches,
         apart=checkpoints is not None,
     )
     return [
         Outcome(
-            last, int(spent), plan.times[:count], jax.tree.map(itemgetter(slice(count)), curves)
+            last, int(spent), schedule.times[:count], jax.tree.map(itemgetter(slice(count)), curves)
         )
         for last, spent, count, curves in results
     ]

@@ -9,7 +9,7 @@ from jaxtyping import Array
 
 from repro._core.types import PyTree
 from repro.errors import ReproError
-from repro.networks._training.model import Variables
+from repro.networks._pair import Variables
 from repro.networks._training.objective import Objective
 
 

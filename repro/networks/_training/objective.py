@@ -7,8 +7,9 @@ from jaxtyping import Array
 
 from repro._core.pytree import Pytree, static
 from repro._core.types import PyTree
-from repro.networks._training import stepwise
-from repro.networks._training.model import Model, Variables
+from repro.networks import _stepwise as stepwise
+from repro.networks._model import Model
+from repro.networks._pair import Variables
 from repro.networks._training.task import Task
 
 _MARGIN = 1e-5  # an output that is 0 but for rounding classifies nothing
@@ -71,9 +72,7 @@ class Objective(Pytree):
         return jax.grad(lambda p: self(variables | {"params": p}, rows)[0])(variables["params"])
 
     def record(self, variables: Variables) -> dict[str, Array]:
-        """One record of the curves. A probe with targets is recorded by its label error alone."""
-        x, y, probe, probe_y, weights, _ = self.task
+        """One record of the curves."""
+        x, y, probe, weights = self.task
         record = _scores(self.loss, self.model.predict(variables, x), y, weights)
-        outputs = self.model.predict(variables, probe)
-        scored = outputs if probe_y is None else _scores(self.loss, outputs, probe_y)["label_error"]
-        return record | {"probe": scored}
+        return record | {"probe": self.model.predict(variables, probe)}

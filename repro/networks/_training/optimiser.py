@@ -1,6 +1,7 @@
-"""Any rule of Optax, called as the guides of Flax and Optax call it: on the tree under "params"."""
+"""Any rule of Optax, called as the guides of Flax and Optax call it: on the tree of parameters."""
 
-from collections.abc import Callable, Iterator
+import inspect
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -59,12 +60,10 @@ def stepped(
     if any(_states(state, "SAMState")):
         offered["grad_fn"] = lambda at, _: jax.grad(loss)(at)
     given = rule.gradient_transformation() if isinstance(rule, optax.MultiSteps) else rule
-    try:
-        updates, new = given.update(gradient, state, params, **offered)  # type: ignore[call-arg]
-    except TypeError as error:
-        if "unexpected keyword" not in str(error):
-            raise
-        updates, new = given.update(gradient, state, params)
+    names = inspect.signature(given.update).parameters
+    if not any(each.kind is each.VAR_KEYWORD for each in names.values()):
+        offered = {name: each for name, each in offered.items() if name in list(names)[3:]}
+    updates, new = given.update(gradient, state, params, **offered)  # type: ignore[call-arg]
     new = jax.tree.map(lambda a, old: jnp.asarray(a, jnp.result_type(old)), new, state)
     return optax.apply_updates(params, updates), new
 
@@ -117,7 +116,10 @@ def require_usable(rule: optax.GradientTransformation, shapes: PyTree) -> None:
     except InputError:
         raise
     except (TypeError, ValueError, LookupError, AttributeError) as error:
+        keys = (
+            f", with the keys {', '.join(map(str, shapes))}" if isinstance(shapes, Mapping) else ""
+        )
         raise InputError(
-            f'The optimiser cannot be applied: {error} It is given the tree under "params", with '
-            f"the keys {', '.join(shapes)}, and the batch's value, grad and value_fn."
+            f"The optimiser cannot be applied: {error} It is given the batch's value, grad and "
+            f"value_fn, and the tree of parameters{keys}."
         ) from error

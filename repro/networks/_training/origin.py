@@ -5,7 +5,6 @@ libraries, so across versions they count by what they compute, and the method by
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from importlib import metadata
 from typing import Any, NamedTuple
 
@@ -15,9 +14,9 @@ import optax
 
 from repro._core import devices, precision, release
 from repro._core.types import PyTree
+from repro.networks._pair import Variables
 from repro.networks._program import fingerprint, walk
 from repro.networks._training.loop import Run, Setup
-from repro.networks._training.model import Model, Variables
 from repro.networks._training.objective import Objective
 
 _TRIAL_ROWS = 32
@@ -91,13 +90,12 @@ def _of_network(objective: Objective, variables: Variables, batch: int, is_drawn
 def of(setup: Setup, run: Run, is_drawn: bool) -> Origin:
     """That of a run before its first step. `is_drawn` says that its seed gave the variables."""
     variables, task = jax.device_get((run.state.variables, run.task))
-    unplanned = replace(Model.of(setup.model.network, setup.model.input_shape), has_one_core=True)
+    unplanned = setup.model.unplanned()
     objective, method = Objective(task, unplanned, setup.loss), setup.method
-    small = jax.tree.map(lambda a: np.ones((1,) * a.ndim, a.dtype), variables["params"])
-    steps = _traced(method.trial, variables["params"])
+    ones = jax.tree.map(np.ones_like, variables["params"])
+    steps = _traced(method.trial, ones)
     with precision.on_host():
-        constants = fingerprint.constants(jax.make_jaxpr(method.trial)(small))
-        moved, platform = jax.jit(method.trial)(small), devices.in_use()[0].platform
+        moved, platform = jax.jit(method.trial)(ones), devices.in_use()[0].platform
     return Origin(
         {
             "the data": _of_arrays(task._replace(probe=None)),
@@ -110,7 +108,9 @@ def of(setup: Setup, run: Run, is_drawn: bool) -> Origin:
             "the network": _of_network(
                 objective, variables, method.rows_per_step(len(task.x)), is_drawn
             ),
-            "the optimiser": Program(fingerprint.whole(steps), np.ravel(moved).tolist(), constants),
+            "the optimiser": Program(
+                fingerprint.whole(steps), np.ravel(moved).tolist(), fingerprint.constants(steps)
+            ),
         },
         {name: metadata.version(name) for name in ("flax", "optax")}
         | {"jax": jax.__version__, "repro": release.code(), "platform": platform},

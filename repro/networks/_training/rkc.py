@@ -13,8 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from repro._core import checks, devices
+from repro._core import checks
 from repro._core.types import Floats, PyTree
+from repro.networks._plan import plan
 from repro.networks._training.integrator import Point, first_point
 
 # Far more than the customary 2/13: ReLU's kinks keep exciting the stiff directions.
@@ -22,7 +23,6 @@ _DAMPING = 2.0
 _STAGES = np.unique(np.r_[np.geomspace(2, 250, 50), np.geomspace(250, 800, 9)].round().astype(int))
 _FIRST_ROWS = np.cumsum(_STAGES + 1) - (_STAGES + 1)  # of each count of stages in the table
 _CURVATURE_MARGIN = 1.15
-_STAGES_AT_ONCE = 8
 
 
 @cache
@@ -54,20 +54,17 @@ def _tables() -> tuple[Floats, Floats]:
 def _through_stages(
     stage: Callable[[Array, PyTree], PyTree], count: Array, carry: PyTree
 ) -> PyTree:
-    """Stages 1 to `count`. A GPU asks the host after each turn of a loop of unknown length.
-
-    So there most stages run in inner loops of a fixed length.
-    """
+    """Stages 1 to `count`. If the plan says so, most run in inner loops of a fixed length."""
+    at_once = plan().unrolled_stages
 
     def several(turn: Array, carry: PyTree) -> PyTree:
-        first = 1 + turn * _STAGES_AT_ONCE
-        return jax.lax.fori_loop(0, _STAGES_AT_ONCE, lambda j, c: stage(first + j, c), carry)
+        return jax.lax.fori_loop(0, at_once, lambda j, c: stage(1 + turn * at_once + j, c), carry)
 
-    if not devices.is_gpu():
+    if at_once == 1:
         return jax.lax.fori_loop(1, count + 1, stage, carry)
-    turns = count // _STAGES_AT_ONCE
+    turns = count // at_once
     carry = jax.lax.fori_loop(0, turns, several, carry)
-    return jax.lax.fori_loop(1 + turns * _STAGES_AT_ONCE, count + 1, stage, carry)
+    return jax.lax.fori_loop(1 + turns * at_once, count + 1, stage, carry)
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from jaxtyping import Array
 
 from repro._core.types import PyTree
 from repro.errors import DivergenceError, ReproError
-from repro.networks._training import optimiser, stepwise
+from repro.networks import _stepwise as stepwise
+from repro.networks._pair import Variables
+from repro.networks._training import optimiser
 from repro.networks._training.method import Method, State
-from repro.networks._training.model import Variables
 from repro.networks._training.objective import Objective
 
 _EXAMPLES_PER_CALL = 20_000
@@ -53,15 +54,9 @@ class SGD(Method):
 
     @stepwise.compiled(0)
     def _shuffled(self, objective: Objective, own: Own) -> Array:
-        if objective.task.orders is not None:
-            return objective.task.orders[own.epochs]
         return jax.random.permutation(
             jax.random.fold_in(own.key, own.epochs), len(objective.task.x)
         )
-
-    def share(self, rows: Array) -> float:
-        """The factor on the mean loss of these rows."""
-        return 1
 
     @stepwise.compiled(0)
     def _update(
@@ -76,8 +71,7 @@ class SGD(Method):
             key = jax.random.fold_in(jax.random.fold_in(own.key, own.epochs), index)
 
         def loss(params: PyTree) -> tuple[Array, Variables]:
-            value, updated = objective(variables | {"params": params}, rows, key)
-            return self.share(rows) * value, updated
+            return objective(variables | {"params": params}, rows, key)
 
         (value, updated), gradient = jax.value_and_grad(loss, has_aux=True)(variables["params"])
         params, state = optimiser.stepped(

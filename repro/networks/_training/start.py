@@ -1,29 +1,31 @@
 """The variables from which training starts."""
 
-import flax.linen as nn
 import jax
 import numpy as np
 from jax.typing import ArrayLike
 
 from repro._core import checks, precision
-from repro._core.types import Floats
+from repro._core.types import Floats, PyTree
+from repro.networks._adapters import adapt
+from repro.networks._model import Model
+from repro.networks._pair import Network, Variables
 from repro.networks._training import execution
-from repro.networks._training.model import Model, Variables
 from repro.networks._training.objective import loss_of
 
 
-def initial_variables(network: nn.Module, x: ArrayLike, seed: int = 0) -> Variables:
+def initial_variables(network: Network, x: ArrayLike, seed: int = 0) -> PyTree:
     """Draw the variables from which the trainers start.
 
     Args:
-        network: Any linen module.
+        network: Any that the trainers take.
         x: Inputs (n, …), of which only the shape matters.
         seed: As in `train_flow`.
 
     Returns:
-        Flax's collections, in NumPy's float32.
+        The variables, as a History's `params` has them, in NumPy's float32.
 
     Example:
+        >>> import flax.linen as nn
         >>> initial_variables(nn.Dense(1), np.ones((5, 3)))["params"]["kernel"].shape
         (3, 1)
     """
@@ -31,8 +33,8 @@ def initial_variables(network: nn.Module, x: ArrayLike, seed: int = 0) -> Variab
     with precision.training():
         model = Model.of(network, shape)
         example = model.inputs(np.zeros((1, *shape), np.float32))
-        drawn = execution.starts(model, np.array([seed], np.uint32), example, 1)
-        return jax.tree.map(lambda a: np.asarray(a)[0], drawn)
+        drawn = execution.starts(model, np.array([seed], np.uint32), example, adapt(network).held)
+        return model.pair.as_given(jax.tree.map(lambda a: np.asarray(a)[0], drawn))
 
 
 def _outputs_and_loss(
@@ -43,7 +45,7 @@ def _outputs_and_loss(
 
 
 def _without_random_function(
-    network: nn.Module, variables: Variables, x: Floats, y: Floats, loss: str
+    network: Network, variables: Variables, x: Floats, y: Floats, loss: str
 ) -> Variables:
     """The variables with the last layer's weights at 0, if that lowers the loss on these rows.
 
@@ -62,7 +64,7 @@ def _without_random_function(
             return jax.device_get(execution.call(model, _outputs_and_loss, *given))
 
         for place, weights in reversed([*enumerate(leaves)]):
-            if weights.ndim < 2 or weights.shape[-1] != y.shape[1]:
+            if weights.ndim < 2 or y.shape[1] not in (weights.shape[0], weights.shape[-1]):
                 continue
             (f, before), (rest, after), (far, _) = (tried(scaled(place, k)) for k in (1, 0, -2))
             is_affine = np.abs(far - rest + 2 * (f - rest)).max() <= 1e-3 * np.abs(f - rest).max()

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple, get_args
 
-import flax.linen as nn
 import jax
 import numpy as np
 from jaxtyping import Array
@@ -11,7 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from repro._core import checks
 from repro._core.types import Loss
 from repro.errors import InputError
-from repro.networks._training.model import Model
+from repro.networks._adapters import adapt
+from repro.networks._model import Model
+from repro.networks._pair import Network, Variables
 
 
 class Task(NamedTuple):
@@ -20,9 +21,7 @@ class Task(NamedTuple):
     x: Array
     y: Array
     probe: Array
-    probe_y: Array | None = None
     weights: Array | None = None  # of the examples, with mean 1
-    orders: Array | None = None  # the examples' order in each epoch, in place of SGD's shuffles
 
 
 class Runs(NamedTuple):
@@ -31,6 +30,7 @@ class Runs(NamedTuple):
     model: Model
     seeds: NDArray[np.uint32]
     tasks: Task
+    held: Variables | None = None  # the weights that came with the network
 
     def weighted(self, weights: ArrayLike) -> "Runs":
         shape = self.tasks.y.shape[:2]
@@ -49,23 +49,25 @@ def _one_hot(labels: np.ndarray, classes: int) -> np.ndarray:
 
 
 def _checked(
-    network: nn.Module, x: ArrayLike, y: ArrayLike, probe: ArrayLike | None, loss: str
+    network: Network, x: ArrayLike, y: ArrayLike, probe: ArrayLike | None, loss: str
 ) -> tuple[Model, Task]:
     inputs = checks.examples("x", x)
     targets = checks.targets(y, len(inputs)).reshape(len(inputs), -1)
     probes = inputs[:0] if probe is None else checks.examples("probe", probe, inputs.shape[1:])
     model = Model.of(network, inputs.shape[1:])
-    if model.outputs > 1 == targets.shape[1] and (targets == targets.round()).all():
-        targets = _one_hot(targets[:, 0], model.outputs)
+    if model.sizes.outputs > 1 == targets.shape[1] and (targets == targets.round()).all():
+        targets = _one_hot(targets[:, 0], model.sizes.outputs)
     if loss == "cross_entropy":
         checks.probabilities(targets)
-    if model.outputs != targets.shape[1]:
-        raise InputError(f"The network has {model.outputs} outputs and y has {targets.shape[1]}.")
+    if model.sizes.outputs != targets.shape[1]:
+        raise InputError(
+            f"The network has {model.sizes.outputs} outputs and y has {targets.shape[1]}."
+        )
     return model, Task(model.inputs(inputs), targets, model.inputs(probes))  # type: ignore[arg-type]
 
 
 def runs_of(
-    network: nn.Module,
+    network: Network,
     seed: ArrayLike,
     x: ArrayLike,
     y: ArrayLike,
@@ -80,6 +82,7 @@ def runs_of(
             f"seed must be a whole number in [0, 2³²), or a list of such; got {seeds}."
         )
     seeds, x, y = seeds.astype(np.uint32), checks.numbers("x", x), checks.numbers("y", y)
+    network, held = adapt(network)
     paired = x.ndim >= 3 and x.shape[:2] == y.shape[:2]
     if paired and len(x) == len(seeds):
         probes = None if probe is None else checks.numbers("probe", probe)
@@ -89,7 +92,7 @@ def runs_of(
         models, tasks = zip(
             *(_checked(network, *parts, loss) for parts in zip(x, y, own, strict=True)), strict=True
         )
-        return Runs(models[0], seeds, jax.tree.map(lambda *parts: np.stack(parts), *tasks))
+        return Runs(models[0], seeds, jax.tree.map(lambda *parts: np.stack(parts), *tasks), held)
     try:
         model, task = _checked(network, x, y, probe, loss)
     except InputError as error:
@@ -97,4 +100,4 @@ def runs_of(
             error.args = (f"{error} If x holds {len(x)} data sets, give as many seeds.",)
         raise
     shared = jax.tree.map(lambda a: np.broadcast_to(a, (len(seeds), *a.shape)), task)
-    return Runs(model, seeds, shared)
+    return Runs(model, seeds, shared, held)

@@ -1,12 +1,11 @@
-"""`train_flow` and `train_sgd` check their arguments, and give the loop a method and a plan."""
+"""`train_flow` and `train_sgd` check their arguments, and give the loop a method and a schedule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeAlias, get_args
 
-import flax.linen as nn
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,14 +14,14 @@ from repro._core import checks
 from repro._core.types import Floats, Loss, Precision, PyTree
 from repro._core.warn import warn
 from repro.errors import AccuracyWarning, DivergenceError, InputError, TooLargeError
-from repro.networks import _modes
+from repro.networks._model import shapes_of
+from repro.networks._pair import Network
 from repro.networks._training import loop
 from repro.networks._training.checkpoints import InFolder
 from repro.networks._training.flow import Flow
 from repro.networks._training.history import History
 from repro.networks._training.integrator import Integrator
 from repro.networks._training.method import Method
-from repro.networks._training.model import shapes_of
 from repro.networks._training.optimiser import Optimiser, require_usable, rule_of
 from repro.networks._training.rkc import RKC
 from repro.networks._training.sgd import SGD
@@ -59,8 +58,7 @@ def _limit(name: str, value: float | None) -> float | None:
 def _warn_of_rounding(runs: Runs, loss: str, dtype: Precision) -> None:
     """A network's layers are of order 1, so its output has at least their rounding."""
     checks.choice("dtype", dtype, get_args(Precision))
-    y, modules = np.asarray(runs.tasks.y), _modes.with_wrapped(runs.model.network)
-    gain = np.prod([getattr(module, "_rounding_gain", 1) for module in modules])
+    y, gain = np.asarray(runs.tasks.y), runs.model.pair.rounding_gain
     sizes, spreads = np.abs(y).max((1, 2)), np.ptp(y, axis=1).max(1)
     detail, rounding = np.where(spreads > 0, spreads, sizes), np.finfo(dtype).eps * sizes.clip(gain)
     if loss == "squared" and (lost := (detail > 0) & (detail < 1e3 * rounding)).any():
@@ -84,6 +82,7 @@ def _require_settled(history: History, y: ArrayLike, loss: str) -> None:
 
 
 def _train(
+    network: Network,
     runs: Runs,
     loss: str,
     method: Method,
@@ -96,17 +95,17 @@ def _train(
     overshoot: float,
     keep_path: bool,
     dtype: Precision,
-    variables: Mapping[str, PyTree] | None,
+    variables: PyTree,
     checkpoints: Path | str | None,
     reuse: bool,
 ) -> list[History]:
     """Of the records at `times`, a History has the last one and those that are `shown`."""
     _warn_of_rounding(runs, loss, dtype)
     runs = runs if weights is None else runs.weighted(weights)
-    for module in _modes.with_wrapped(runs.model.network):
-        if hasattr(module, "_require_spikes"):
-            module._require_spikes(runs.tasks.x, variables)
-    plan = loop.Plan(
+    if variables is not None:
+        variables = runs.model.checked(runs.model.pair.variables_of(variables), dtype)
+    runs.model.pair.check_training_rows(np.asarray(runs.tasks.x), variables)
+    schedule = loop.Schedule(
         times,
         _limit("until_loss", until_loss),
         _limit("until_label_error", until_label_error),
@@ -118,20 +117,27 @@ def _train(
     keeper = (
         None
         if checkpoints is None
-        else partial(InFolder, Path(checkpoints), is_drawn=variables is None, reuse=reuse)
+        else partial(
+            InFolder,
+            Path(checkpoints),
+            is_drawn=variables is None and runs.held is None,
+            reuse=reuse,
+        )
     )
     histories = []
-    for run in loop.train(runs, loss, method, plan, dtype, variables=variables, checkpoints=keeper):
+    for run in loop.train(
+        runs, loss, method, schedule, dtype, variables=variables, checkpoints=keeper
+    ):
         kept = np.isin(run.times, [*shown, run.times[-1]])
         at, records = jax.tree.map(itemgetter(kept), (run.times, run.records | {"path": None}))
         records["path"] = jax.tree.map(itemgetter(slice(len(at))), run.records["path"])
         runs.model.require_finite("probe", records["probe"].swapaxes(0, 1))
-        histories.append(History._of(runs.model, run._replace(times=at, records=records)))
+        histories.append(History._of(network, runs.model, run._replace(times=at, records=records)))
     return histories
 
 
 def train_flow(
-    network: nn.Module,
+    network: Network,
     x: ArrayLike,
     y: ArrayLike,
     t: ArrayLike,
@@ -145,7 +151,7 @@ def train_flow(
     overshoot: float = 1.0,
     keep_path: bool = False,
     dtype: Precision = "float32",
-    variables: Mapping[str, PyTree] | None = None,
+    variables: PyTree = None,
     records_per_decade: int = 40,
     weights: ArrayLike | None = None,
     checkpoints: Path | str | None = None,
@@ -157,7 +163,8 @@ def train_flow(
     normalisation uses the statistics of all of x. Dropout is refused, since it has no flow.
 
     Args:
-        network: A linen module with the output (n,) or (n, outputs). Only "params" are trained.
+        network: A module of linen, NNX or Equinox, a function from a key to such a module, or a
+            pair of functions (init, apply). Its output is (n,) or (n, outputs).
         x: Inputs (n, …) of any shape, or (n,) on the line.
         y: Targets (n,) or (n, outputs); or for several outputs the labels 0, 1, …, which become
             one-hot. With a list of seeds, x and y may hold a data set for each, on a further axis
@@ -187,6 +194,7 @@ def train_flow(
         A `History`, or a list of them for a list of seeds.
 
     Example:
+        >>> import flax.linen as nn
         >>> zero = nn.Dense(1, use_bias=False, kernel_init=nn.initializers.zeros)
         >>> train_flow(zero, [1.0], [1.0], t=1.0)([1.0]).round(3)  # 1 − e⁻¹
         array([[0.632]])
@@ -194,7 +202,7 @@ def train_flow(
     runs = runs_of(network, seed, x, y, probe, loss)
     if runs.model.is_random:
         raise InputError(
-            f"{type(network).__name__} draws random numbers in training, as dropout does, so it "
+            f"{runs.model.name} draws random numbers in training, as dropout does, so it "
             "has no fixed loss, and no gradient flow. Turn that off, or use train_sgd."
         )
     wanted = checks.positive("t", t, or_zero=True)
@@ -203,6 +211,7 @@ def train_flow(
     _require_few("t", wanted)
     times = _record_times(wanted, checks.count("records_per_decade", records_per_decade))
     histories = _train(
+        network,
         runs,
         loss,
         Flow(integrator or RKC()),
@@ -222,7 +231,7 @@ def train_flow(
 
 
 def train_sgd(
-    network: nn.Module,
+    network: Network,
     x: ArrayLike,
     y: ArrayLike,
     epochs: ArrayLike,
@@ -233,7 +242,7 @@ def train_sgd(
     loss: Loss = "squared",
     probe: ArrayLike | None = None,
     dtype: Precision = "float32",
-    variables: Mapping[str, PyTree] | None = None,
+    variables: PyTree = None,
     weights: ArrayLike | None = None,
     until_loss: float | None = None,
     until_label_error: float | None = None,
@@ -248,7 +257,8 @@ def train_sgd(
     on and batch statistics are updated in the steps, but not in the records or the result.
 
     Args:
-        network: A linen module with the output (n,) or (n, outputs). Only "params" are trained.
+        network: A module of linen, NNX or Equinox, a function from a key to such a module, or a
+            pair of functions (init, apply). Its output is (n,) or (n, outputs).
         x: Inputs (n, …) of any shape, or (n,) on the line.
         y: Targets (n,) or (n, outputs); or for several outputs the labels 0, 1, …, which become
             one-hot. With a list of seeds, x and y may hold a data set for each, on a further axis
@@ -256,7 +266,7 @@ def train_sgd(
         epochs: Their number; curves are recorded at 0 and about ten times a decade. A list gives
             the records at 0 and after those epochs.
         optimiser: A learning rate, a schedule of it over the steps, or an Optax optimiser. That is
-            given the tree under "params", and the loss of the batch if it needs it.
+            given the tree of parameters, and the loss of the batch if it needs it.
         seed: The seed of initialisation, shuffles and dropout. A list of seeds trains side by side.
         batch_size: The examples in a step. The last batch of an epoch may be shorter.
         loss: "squared" or "cross_entropy".
@@ -279,6 +289,7 @@ def train_sgd(
         A `History`, or a list of them for a list of seeds.
 
     Example:
+        >>> import flax.linen as nn
         >>> history = train_sgd(nn.Dense(1), [0.0, 1.0], [1.0, 3.0], epochs=[100], optimiser=0.5)
         >>> history([0.0, 1.0]).round(3)
         array([[1.],
@@ -290,7 +301,7 @@ def train_sgd(
     require_usable(method.optimiser, shapes_of(runs.model)["params"])
     if runs.model.normalises_batches and method.rows_per_step(runs.tasks.x.shape[1]) == 1:
         raise InputError(
-            f"{type(network).__name__} normalises batches, which leaves nothing of a single row. "
+            f"{runs.model.name} normalises batches, which leaves nothing of a single row. "
             "Raise batch_size, or use nn.LayerNorm."
         )
     wanted = np.union1d([0.0], [checks.count("epochs", e, minimum=0) for e in np.ravel(epochs)])
@@ -298,6 +309,7 @@ def train_sgd(
     shown = (wanted if np.ndim(epochs) else grid).astype(float)
     is_watched = (until_loss, until_label_error, checkpoints) != (None, None, None)
     histories = _train(
+        network,
         runs,
         loss,
         method,

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +11,7 @@ from jaxtyping import Array
 
 from repro._core import devices, precision, progress
 from repro._core.types import Floats
-from repro.kernels import Kernel, _evaluated
+from repro.kernels import Kernel, _cut, _evaluated
 from repro.regression import _gram
 from repro.regression._problem import Problem
 
@@ -94,11 +93,11 @@ class _InTiles(Factor):
     @precision.float64()
     def __init__(self, problem: Problem, shift: float) -> None:
         n, lanes = len(problem.x), devices.in_use()
-        self._size = min(_TILE, problem.kernel.most_rows(problem.x.shape[1:]), -(-n // 128) * 128)
+        self._cut = _cut(problem.kernel, problem.x, -(-n // 128) * 128, _TILE)
         self.largest_entry = float(_gram.gram_diagonal(problem.kernel, problem.x).max())
         # Filler points have the weight 0, and a 1 on the diagonal.
-        scales = self._cut(problem.root_counts)
-        points = list(zip(self._cut(problem.x, "wrap"), scales, strict=True))
+        scales = self._cut.blocks(problem.root_counts, "constant")
+        points = list(zip(self._cut.blocks(problem.x), scales, strict=True))
         given = precision.cast(problem.kernel, np.float64), points
         copies = {lane: jax.device_put(given, lane) for lane in lanes[: len(points)]}
         self._owners = [lanes[j % len(lanes)] for j in range(len(points))]
@@ -109,10 +108,6 @@ class _InTiles(Factor):
                 [_tile(kernel, own[i], own[j], (i == j) * diagonal) for i in range(j, len(own))]
             )
         self.exists = all(map(self._eliminate, progress.track(range(len(points)), "factorising")))
-
-    def _cut(self, rows: Floats, mode: Literal["constant", "wrap"] = "constant") -> list[Floats]:
-        padded = np.pad(rows, ((0, -len(rows) % self._size), (0, 0)), mode)
-        return list(padded.reshape(-1, self._size, rows.shape[1]))
 
     def _eliminate(self, k: int) -> bool:
         """Finish column k and subtract it from the later ones. It fails if the matrix does."""
@@ -131,7 +126,7 @@ class _InTiles(Factor):
         return True
 
     def _forward(self, columns: Floats) -> list[Array]:
-        rest, done = self._cut(columns), []
+        rest, done = list(self._cut.blocks(columns, "constant")), []
         for owner, (corner, *below) in zip(self._owners, self._columns, strict=True):
             first, *rest = jax.device_put(rest, owner, may_alias=False)
             done.append(_divided(first, corner, True, False))

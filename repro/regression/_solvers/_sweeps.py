@@ -6,16 +6,14 @@ sums, which fuse. What an observation would cancel, row 0 of m and P and entry 0
 computed as a product instead, which keeps clusters of points accurate.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.experimental import xla_metadata
 from jaxtyping import Array
 
-from repro._core.types import PyTree
+from repro._core import xla
 
 
 class Steps(NamedTuple):
@@ -25,14 +23,6 @@ class Steps(NamedTuple):
     noise: Array
     y: Array
     counts: Array
-
-
-def _scan(step: Callable, carry: PyTree, points: PyTree, reverse: bool = False) -> PyTree:
-    """A scan as one compiled function. JAX 0.10 must be told, or it is three times slower."""
-    result = jax.jit(partial(jax.lax.scan, step, reverse=reverse))(carry, points)
-    if jax.__version_info__ >= (0, 11):
-        return result
-    return xla_metadata.set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
 
 
 def _times(a: Array, b: Array) -> Array:
@@ -69,7 +59,9 @@ def forward(carry: tuple, chunk: Steps, shifts: Array) -> tuple[tuple, tuple]:
         response = surprise[len(surprise) - len(carry[2]) :, None]
         return (mean, spread, carry[2] - response * (precision * surprise)[None]), None
 
-    return jax.lax.scan(lambda c, block: (_scan(advance, c, block)[0], c[:2]), carry, chunk)
+    return jax.lax.scan(
+        lambda c, block: (xla.short_scan(advance, c, block)[0], c[:2]), carry, chunk
+    )
 
 
 def log_determinant(carry: tuple, chunk: Steps, shifts: Array) -> tuple[Array, tuple]:
@@ -97,9 +89,9 @@ def _smooth_block(shifts: Array, weights: Array, costate: Array, block: tuple) -
         before = jnp.where(jnp.arange(len(after))[:, None, None] == 0, first, after)
         return _times(transition.T[..., None], before), (after, before)
 
-    means, spreads, pulls, pushes = _scan(advance, (mean, spread), steps)[1]
+    means, spreads, pulls, pushes = xla.short_scan(advance, (mean, spread), steps)[1]
     points = steps.transition, pulls, pushes
-    costate, (after, before) = _scan(retreat, costate, points, reverse=True)
+    costate, (after, before) = xla.short_scan(retreat, costate, points, reverse=True)
     states = means + jax.vmap(_times)(spreads, after)
     return costate, tuple(
         (a * weights).real.sum(-1) for a in (states, before, (before - after)[:, 0])

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from repro._core import files
-from repro.runs import _drawing, _statistics, _style
+from repro._core import files, intervals
+from repro.runs import _drawing, _style
 from repro.runs._result import Result
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def _draw(axis: "Axes", measured: list[Row], fields: list[str]) -> None:
         lines[label][places.index(row[across])].append(row["measured"])
     for label, points in lines.items():
         x = sorted(points)
-        mean, error = np.transpose([_statistics.mean_and_error(points[place]) for place in x])
+        mean, error = np.transpose([intervals.mean_and_error(points[place]) for place in x])
         (line,) = axis.plot(x, mean, "o-", label=label)
         axis.fill_between(x, mean - error, mean + error, color=line.get_color(), alpha=0.2, lw=0)
         for place in x:

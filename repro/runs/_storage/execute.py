@@ -15,7 +15,7 @@ from repro.runs._config import Config, Preset
 from repro.runs._experiment import Experiment
 from repro.runs._record import Sources
 from repro.runs._result import Result
-from repro.runs._storage import compiled, keys, places, store, views, work
+from repro.runs._storage import keys, places, store, views, work
 from repro.runs._storage.parts import Parts
 
 log = logging.getLogger("repro")
@@ -35,7 +35,7 @@ def compute(
     offered, wanted = {"checkpoints": checkpoints, "parts": parts}, inspect.signature(function)
     here, start = _origins.describe(experiment.source), time.perf_counter()
     code = experiment.code
-    with compiled.repairing(), code.running(config) if code else nullcontext():
+    with code.running(config) if code else nullcontext():
         result = function(config, **{k: v for k, v in offered.items() if k in wanted.parameters})
     if not isinstance(result, Mapping):
         raise InputError(
