@@ -4,15 +4,20 @@ BIN := $(VENV)/bin
 COMMA := ,
 # uv comes from pip into the environment itself, and installs the rest many times faster.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist worksteal
 
-.PHONY: figures test lint notebooks site test-site bench accelerator test-slurm test-lowest
+.PHONY: figures test test-all lint notebooks site test-site bench accelerator test-slurm test-lowest
 
 figures: $(VENV)/installed  ## every figure at the laptop preset; DATA=, FASHION=, LABELS= name local data
 	$(BIN)/python -m repro run all $(if $(DATA),--data "$(DATA)") $(if $(FASHION),--fashion "$(FASHION)") \
 		$(if $(LABELS),--labels "$(LABELS)")
 
-test: $(VENV)/installed
-	$(BIN)/python -m pytest --numprocesses auto --dist worksteal -m "not notebook and not slurm and not site"
+test: $(VENV)/installed  ## the quick tests
+	$(PYTEST) -m "not (slow or notebook or slurm or site)"
+
+test-all: test  ## and the slow ones; then derivatives and tiles again, compiled as users have them
+	$(PYTEST) -m slow
+	REAL_COMPILER=1 $(PYTEST) -m compiler
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -34,7 +39,7 @@ test-slurm: $(VENV)/installed  ## against a Slurm on loopback; needs root, slurm
 	tools/with-local-slurm $(BIN)/python -m pytest -m slurm
 
 test-lowest:  ## the tests, with the oldest dependencies that pyproject.toml allows
-	$(MAKE) test VENV=.venv-lowest OLDEST=1
+	$(MAKE) test-all VENV=.venv-lowest OLDEST=1
 
 bench: $(VENV)/installed
 	$(INSTALL) -e ".[bench]"

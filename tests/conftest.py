@@ -20,16 +20,18 @@ _CACHE = os.environ.setdefault("REPRO_TEST_CACHE", tempfile.mkdtemp(prefix="repr
 os.environ["XDG_CACHE_HOME"] = _CACHE
 os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{_CACHE}/compiled"
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
-# Most tests compile much and compute little. The others ask for the fixture `optimised`.
-_UNOPTIMISED = "jax_disable_most_optimizations"
-os.environ[_UNOPTIMISED.upper()] = "1"
+# Most tests compile much and compute little. The others ask for the fixture `optimised`. XLA reads
+# its flags once, so `make test-all` repeats those marked "compiler" in processes that have none.
+_UNOPTIMISED, _IS_REAL = "jax_disable_most_optimizations", "REAL_COMPILER" in os.environ
+if not _IS_REAL:
+    os.environ[_UNOPTIMISED.upper()] = "1"
+    os.environ["XLA_FLAGS"] = "--xla_cpu_parallel_codegen_split_count=1"
+    if metadata.version("jaxlib").startswith("0.10."):  # its older code generator is quicker
+        os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["PJRT_NPROC"] = "1"  # each core has a worker
 os.environ["JAX_INCLUDE_FULL_TRACEBACKS_IN_LOCATIONS"] = "0"
-os.environ["XLA_FLAGS"] = "--xla_cpu_parallel_codegen_split_count=1"
-if metadata.version("jaxlib").startswith("0.10."):  # its older code generator is the quicker one
-    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 gc.set_threshold(50_000, 20, 100)  # tracing makes many small objects, and few cycles
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
-os.environ["OPENBLAS_NUM_THREADS"] = os.environ["PJRT_NPROC"] = "1"  # each core has a worker
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # and all workers share a GPU
 
 hypothesis.settings.register_profile(
@@ -51,7 +53,7 @@ def _room_for_compiled_code():
 def _optimisation_stays_off():
     """A test that left it on would make all later ones compile three times as long."""
     yield
-    assert "jax" not in sys.modules or sys.modules["jax"].config.read(_UNOPTIMISED)
+    assert "jax" not in sys.modules or sys.modules["jax"].config.read(_UNOPTIMISED) != _IS_REAL
 
 
 @pytest.fixture
@@ -72,10 +74,10 @@ def optimised(monkeypatch):
     """Code as users get it, for tests that compute much, or whose numbers depend on it."""
     import jax
 
-    monkeypatch.delenv(_UNOPTIMISED.upper())
+    monkeypatch.delenv(_UNOPTIMISED.upper(), raising=False)
     jax.config.update(_UNOPTIMISED, False)
     yield
-    jax.config.update(_UNOPTIMISED, True)
+    jax.config.update(_UNOPTIMISED, not _IS_REAL)
 
 
 @pytest.fixture

@@ -176,7 +176,7 @@ def test_an_nnx_module_trains_through_the_bridge():
         (lambda: train_flow(Net(), IMAGES, Y, 1), "dropout.*train_sgd"),
         (lambda: train_flow(nn.Dense(1), IMAGES, Y, 1), r"returns \(37, 4, 4, 1\).*flatten"),
         (lambda: train_flow(MirroredNetwork(4), IMAGES, Y, 1), r"examples of shape \(4, 4, 1\)"),
-        (lambda: train_flow(jnp.sin, Y, Y, 1), "linen module"),
+        (lambda: train_flow(jnp.sin, Y, Y, 1), "module of flax.linen"),
         (lambda: train_flow(nn.Dense(1), Y, Y, 1, variables={"params": {}}), r"bias.*\(1,\)"),
         (lambda: train_flow(Net(0.0), IMAGES, Y, 1, probe=IMAGES[:, 1:]), "probe must hold"),
         (lambda: train_flow(nn.Dense(1), np.ones((2, 3, 1)), np.ones((2, 3)), 1), "as many seeds"),

@@ -42,6 +42,7 @@ REPEATS = {
     ("make", "name"),
     [(KernelRidgeRegressor, "alpha"), (KernelFlowRegressor, "t"), (SpikySmoothRegressor, "rho")],
 )
+@pytest.mark.slow
 def test_copies_do_not_collapse_the_choice(make, name, method, rng):
     for case, rows in REPEATS.items():
         clean = make(**{name: method}).fit(X[np.unique(rows)], Y[np.unique(rows)])
@@ -75,6 +76,7 @@ def test_a_list_that_ends_too_soon_is_pointed_out(method, recwarn):
         KernelRidgeRegressor(alpha=method, candidates=[1e4, 3e3]).fit(X, Y)
 
 
+@pytest.mark.slow
 def test_the_classifiers_probabilities_are_usable_under_label_noise(rng):
     x, labels = load_breast_cancer(return_X_y=True)
     x, losses = scale(x), []

@@ -314,6 +314,7 @@ WRONG = {
 
 
 @pytest.mark.parametrize("name", runs.names())
+@pytest.mark.slow
 def test_each_claim_fails_on_a_wrong_result(name):
     result, survivors = runs.load(name, COMMITTED), []
 

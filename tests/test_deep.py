@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from repro import activations, kernels, networks, regression
 from repro.errors import InputError, TooLargeError
 from repro.networks import MLP, ConvNet, Mirrored, ResNet, Spiked, TangentKernel, empirical_ntk
+from repro.networks._model import Model
 from repro.networks._tangent import features
-from repro.networks._training.model import Model
 
 
 @partial(jax.jit, static_argnums=0)
@@ -50,7 +50,7 @@ def test_shared_and_repeated_layers_match_the_jacobians_in_any_blocks(rng, monke
     expected = by_jacobians(Tangled(), variables, x1, np.r_[x1, x2])
     tolerance = {"atol": 1e-5 * np.abs(expected).max()}
     layout = features.layout(model)
-    assert sorted(layout.uses.values()) == [1, 2, 2]  # last, along and twice
+    assert {1, 2} <= {uses for uses, _ in layout.results.values()}
     monkeypatch.setattr("repro.networks._tangent.kernel.layout", lambda _: layout._replace(rows=3))
     assert_allclose(empirical_ntk(Tangled(), variables, x1), expected[:, :5], **tolerance)
     assert_allclose(empirical_ntk(Tangled(), variables, x1, x2), expected[:, 5:], **tolerance)
@@ -76,6 +76,7 @@ def test_mirroring_gives_zero_and_keeps_the_kernel(rng):
     ],
     ids=["MLP", "spiky", "ResNet", "ConvNet"],
 )
+@pytest.mark.slow
 def test_the_empirical_kernel_tends_to_the_limit(rng, make, shape):
     x = rng.normal(size=(4, *shape)).astype(np.float32) / 2
     limit, errors = make(4).limit_ntk()(x), []

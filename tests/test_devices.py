@@ -10,11 +10,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from repro import activations, kernels, networks
-from repro._core import devices, precision
-from repro.networks._training import loop
+from repro._core import precision
+from repro.networks._model import Model
+from repro.networks._plan import Plan
+from repro.networks._training import loop, rkc
 from repro.networks._training.flow import Flow
 from repro.networks._training.integrator import first_point
-from repro.networks._training.model import Model
 from repro.networks._training.sgd import SGD
 from repro.networks._training.task import Task
 
@@ -40,6 +41,7 @@ pickle.dump((jax.device_count(), found), open(sys.argv[2], "wb"))
 """
 
 
+@pytest.mark.slow
 def test_four_devices_give_the_results_of_one(python, write_cifar, tmp_path):
     folder, outcomes = write_cifar(20)[0], []
     for count in (1, 4):
@@ -61,14 +63,15 @@ def training_step(name):
         network, shape, name = networks.MirroredNetwork(2**12), (1,), "RKC"
     flow = hasattr(networks, name)
     method = Flow(getattr(networks, name)()) if flow else SGD(optax.sgd(0.1, 0.9), 3)
-    model, plan = Model.of(network, shape), loop.Plan(jnp.arange(3.0), 0.1, 0.0)
-    task = Task(jnp.ones((4, *shape)), jnp.ones((4, model.outputs)), jnp.ones((40, *shape)))
+    model, plan = Model.of(network, shape), loop.Schedule(jnp.arange(3.0), 0.1, 0.0)
+    task = Task(jnp.ones((4, *shape)), jnp.ones((4, model.sizes.outputs)), jnp.ones((40, *shape)))
     setup, start = loop.Setup(model, "squared", method), jax.eval_shape(model.initial, 0)
     run = jax.eval_shape(partial(loop._begin, setup), (jnp.uint32(0), start, task), plan)
     return partial(loop._advance, setup), (run, plan)
 
 
 @pytest.mark.parametrize("name", ["sgd", "RKC", "Euler", "alexnet", "line"])
+@pytest.mark.slow
 def test_training_lowers_for_cuda_and_tpu_without_float64_or_callbacks(x64, name):
     with precision.training():  # as the trainers do, whatever the caller has set
         step, arguments = training_step(name)
@@ -93,9 +96,10 @@ def test_rkc_takes_the_same_steps_in_the_loops_of_fixed_length_that_a_gpu_gets(m
 
         return jax.jit(jax.vmap(step))(rooms), str(jax.make_jaxpr(step)(rooms[0]))
 
+    monkeypatch.setattr(rkc, "plan", Plan)
     plain, program = stepped()
     assert "length=8" not in program
-    monkeypatch.setattr(devices, "is_gpu", lambda: True)
+    monkeypatch.setattr(rkc, "plan", lambda: Plan(unrolled_stages=8))
     blocked, program = stepped()
     assert "length=8" in program
     assert {0, 1, 7} <= set(np.asarray(plain.gradients - 1) % 8)
@@ -143,6 +147,7 @@ def public_programs():
 
 
 @pytest.mark.parametrize("name", public_programs())
+@pytest.mark.slow
 def test_no_product_of_a_public_function_or_its_gradient_escapes_full_precision(name):
     program = jax.jit(jax.value_and_grad(lambda x: public_programs()[name](x).sum()))
     text = program.trace(np.ones((3, 20), np.float32)).lower(lowering_platforms=("cuda",)).as_text()

@@ -111,6 +111,7 @@ def test_the_spectrum_is_the_gram_matrixs_and_predicts_learning_in_many_dimensio
     report = spectrum(ReluNTK(), x, y, alpha=alpha)
     values, vectors = np.linalg.eigh(ReluNTK()(x) / 500)
     assert_allclose(report.eigenvalues, values[::-1], rtol=1e-8)
+    y -= y.mean()
     assert_allclose(report.shares, (y @ vectors)[::-1] ** 2 / (y @ y), atol=1e-9)
     assert_allclose(report.predicted, report.measured, rtol=0.1)
     axis = Figure().subplots()

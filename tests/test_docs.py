@@ -32,6 +32,7 @@ WITH_DOCTESTS = [
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLES[p]], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_examples_run(page, python, tmp_path):
     (tmp_path / "example.py").write_text("\n".join(EXAMPLES[page]), encoding="utf-8")
     done = python("example.py")
@@ -40,6 +41,7 @@ def test_examples_run(page, python, tmp_path):
 
 
 @pytest.mark.parametrize("path", WITH_DOCTESTS, ids=lambda path: path.name)
+@pytest.mark.slow
 def test_docstring_examples(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))

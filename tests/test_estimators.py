@@ -51,6 +51,7 @@ X, Y = make_friedman1(80, 5, noise=1.0, random_state=0)
     [*KERNEL_ESTIMATORS, KernelClassifier(), *NETWORKS, *SPIKY],
     ids=lambda e: type(e).__name__,
 )
+@pytest.mark.slow
 def test_scikit_learns_checks_pass_with_no_exception(estimator):
     outcomes = check_estimator(estimator, on_fail=None)
     assert len(outcomes) > 40

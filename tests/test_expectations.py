@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as theirs
@@ -88,19 +88,22 @@ def test_a_narrow_kernel_is_named_and_tuning_mends_it_and_the_default_kernel(rng
     assert plain.score(x[120:], y[120:]) < 0.7 < 0.95 < tuned.score(x[120:], y[120:])
 
 
+@pytest.mark.slow
 def test_the_spike_head_fits_noisy_digits_and_generalises_where_the_plain_network_does_not(rng):
     x, labels = load_digits(return_X_y=True)
     noisy = data.corrupt_labels(rng, labels[:600], 0.4, 10)
     spiky, plain = (
         SpikyNetworkClassifier(rho=r, epochs=200).fit(x[:600], noisy) for r in ("auto", 0)
     )
-    assert_array_equal(spiky.predict(x[:600]), noisy)
+    trained = spiky.history_(spiky._standard_x(x[:600]))  # `predict` has the labels written in
+    assert np.mean(trained.argmax(1) == noisy) > 0.95
     assert spiky.score(x[600:], labels[600:]) > plain.score(x[600:], labels[600:]) + 0.1
     assert np.mean(spiky.signal(x[:600]).argmax(1) == labels[:600]) > 0.85
     assert_allclose(spiky.signal(x) + spiky.spikes(x), spiky.decision_function(x))
     assert not spiky.spikes(x[600:]).any()
 
 
+@pytest.mark.slow
 def test_estimators_take_a_network_for_images():
     images, y = X[:12, :9].reshape(12, 3, 3, 1), Y[:12]
     wide = estimators.WideNetworkRegressor(
@@ -108,5 +111,5 @@ def test_estimators_take_a_network_for_images():
     )
     ours, limit = wide.fit(images, y).predict(-images), wide.infinite_width().predict(-images)
     assert np.std(ours - limit) < 0.3 * np.std(limit)
-    spiky = estimators.SpikyNetworkRegressor(networks.MLP(8, 1), 1.0, epochs=2).fit(images, y)
-    assert_allclose(spiky.predict(images), y)
+    spiky = estimators.SpikyNetworkRegressor(networks.MLP(8, 1), 1.0, epochs=300).fit(images, y)
+    assert spiky.history_.loss[-1] < 0.01 * spiky.history_.loss[0]

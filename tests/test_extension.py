@@ -38,7 +38,7 @@ class Heun:
         position = point.position - length * (point.gradient + ahead) / 2
         return point._replace(position=position, gradient=gradient_at(position)), length
 """,
-    "networks/_models/line.py": """
+    "networks/_models/slope.py": """
 import flax.linen as nn
 
 class Line(nn.Module):
@@ -46,10 +46,17 @@ class Line(nn.Module):
     def __call__(self, x):
         return self.param("slope", nn.initializers.zeros, ()) * x[:, 0]
 """,
+    "networks/_adapters/numbers.py": """
+from repro.networks._adapters import functions
+
+def adapted(network):
+    if isinstance(network, float):  # a library whose networks are slopes
+        return functions.adapted((lambda key, x: network, lambda slope, x: slope * x))
+""",
     "lai/toy.py": """
 '''A network that is linear in its parameters follows its kernel.'''
 from repro import kernels, networks, regression, runs
-from repro.networks._models.line import Line
+from repro.networks._models.slope import Line
 from repro.networks._training.heun import Heun
 
 class Config(runs.Config):
@@ -60,24 +67,26 @@ PRESETS = dict.fromkeys(["paper", "laptop", "smoke"], Config())
 def compute(config):
     fit = regression.gradient_flow(kernels.DotProduct([0, 1]), [1.0], [1.0], 1.0)
     history = networks.train_flow(Line(), [1.0], [1.0], 1.0, integrator=Heun())
+    other = 1 - (2 * networks.train_flow(0.0, [1.0], [1.0], 1.0).loss[-1]) ** 0.5
     assert (fit.solver, regression.ridge(kernels.Gaussian(), [0, 1], [0, 1], 1).solver) == (
         "toy", "dense"
     )
-    return runs.Result(config, {"values": [fit([1.0])[0], history([1.0])[0, 0]]})
+    return runs.Result(config, {"values": [fit([1.0])[0], history([1.0])[0, 0], other]})
 
 def plot(result):
     return runs.panels(1, 1)[0]
 
 def claims(result):
-    return [runs.claim("Both are 1 − 1/e", "", "", result["values"], runs.expect.near(0.632, 1e-3))]
+    return [runs.claim("All are 1 − 1/e", "", "", result["values"], runs.expect.near(0.632, 1e-3))]
 """,
 }
 
 
-def test_four_new_files_make_a_figure(python, tmp_path):
+def test_five_new_files_make_a_figure(python, tmp_path):
     shutil.copytree(Path(repro.__file__).parent, tmp_path / "repro")
     for name, text in NEW_FILES.items():
-        (tmp_path / "repro" / name).write_text(text, encoding="utf-8")
+        with (tmp_path / "repro" / name).open("x", encoding="utf-8") as file:
+            file.write(text)
     done = python("-m", "repro", "run", "lai.toy", env={"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"})
     assert done.returncode == 0, done.stderr
     assert "| holds |" in done.stdout

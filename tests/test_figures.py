@@ -47,6 +47,7 @@ def assert_fit_for_accelerators(programs):
         )
 
 
+@pytest.mark.slow
 def test_the_check_for_accelerators_can_fail(programs, x64):
     for unfit in jax.numpy.linalg.eigh, lambda a: jax.pure_callback(np.sin, a, a):
         programs.clear()
@@ -56,6 +57,7 @@ def test_the_check_for_accelerators_can_fail(programs, x64):
 
 
 @pytest.mark.parametrize("name", runs.names())
+@pytest.mark.slow
 def test_smoke(name, tmp_path, write_cifar, monkeypatch, request, programs):
     changes = {"fashion": request.getfixturevalue("fashion")} if name == "beyond.spike_head" else {}
     if name in ("lai.fig4", "beyond.human_noise"):
@@ -68,7 +70,7 @@ def test_smoke(name, tmp_path, write_cifar, monkeypatch, request, programs):
     result = runs.run(name, "smoke", tmp_path, **changes)
     assert_fit_for_accelerators(programs)
     record = json.loads(store.path(tmp_path, name, ".json").read_text(encoding="utf-8"))
-    assert record["format"] == 3
+    assert record["format"] == 4
     assert {"versions", "device", "commit", "seconds"} <= set(record["environment"])
     assert record["claims"] == [
         dataclasses.asdict(claim) for claim in runs.load(name, tmp_path).claims()
@@ -94,6 +96,7 @@ def test_committed_claims_hold_or_are_explained_in_the_manual(name):
 
 
 @pytest.mark.parametrize("name", runs.names())
+@pytest.mark.slow
 def test_committed_pictures_fit_a_page_and_are_labelled(name):
     for picture in runs.load(name, COMMITTED).pictures().values():
         panels = [a for a in picture.axes if a.axison and a.get_label() != "<colorbar>"]

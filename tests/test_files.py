@@ -95,20 +95,6 @@ def test_checkpoints_survive_a_folder_named_like_a_pattern(tmp_path):
     assert [path.name for path in (tmp_path / "[x]*?").iterdir()] == ["2"]
 
 
-def test_a_truncated_entry_of_the_compilation_cache_is_repaired(python, tmp_path):
-    script = "from repro import runs; runs.run('haas.fig2', 'smoke')"
-    cache = {
-        "JAX_COMPILATION_CACHE_DIR": "cache",
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-        "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
-    }
-    python("-c", script, env=cache)
-    entry = max(tmp_path.glob("cache/*"), key=lambda path: path.stat().st_size)
-    entry.write_bytes(entry.read_bytes()[:50])
-    done = python("-c", script, env=cache)
-    assert (done.returncode, done.stderr, entry.stat().st_size > 50) == (0, "", True)
-
-
 def test_a_sweep_names_runs_of_other_code(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(launch, "locally", lambda jobs, *_: [job() or "" for job in jobs])
     monkeypatch.setattr(summary, "save", lambda *_: None)

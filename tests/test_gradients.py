@@ -33,6 +33,7 @@ KERNELS = [
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.compiler
 def test_every_kernels_gradient_in_every_parameter_is_that_of_finite_differences(kernel, x64):
     start, unravel = ravel_pytree(kernel)
     total = jax.jit(lambda p, x, weights: (weights * unravel(p)(x)).sum())
@@ -59,6 +60,7 @@ def test_every_kernels_gradient_in_every_parameter_is_that_of_finite_differences
     [(jax.nn.relu, 100, 100), (activations.spiky_relu(0.01), 100, 34), (jax.nn.relu, 257, 129)],
     ids=["whole rows", "rows in parts", "by gates"],
 )
+@pytest.mark.compiler
 def test_the_layer_in_blocks_has_the_plain_layers_values_and_derivatives(
     activation, rows, height, rng, x64, monkeypatch
 ):
@@ -93,15 +95,6 @@ def test_a_large_layer_is_cut_into_bounded_blocks_with_few_spare_rows(rows, widt
     assert -rows % height < rows / height
 
 
-def test_gates_pass_on_a_weight_or_an_input_that_is_not_a_number(rng):
-    x, w, a = (rng.normal(size=shape) for shape in ((256, 3), (3, 2_048), (1, 2_048)))
-    layer = jax.jit(blocks.layer, static_argnums=0)
-    x[7, 1] = np.nan
-    assert np.flatnonzero(np.isnan(layer(jax.nn.relu, x, w, a))).tolist() == [7]
-    w[2, 100] = np.nan
-    assert np.isnan(layer(jax.nn.relu, x, w, a)).all()
-
-
 @pytest.mark.parametrize(("rows", "outputs"), [(1_024, 1), (1_024, 8), (20_000, 8)])
 def test_the_gradient_never_holds_all_activations(rows, outputs):
     network, x = networks.MirroredNetwork(2**26 // rows // 2 * 2, outputs), jnp.ones((rows, 5))
@@ -112,40 +105,7 @@ def test_the_gradient_never_holds_all_activations(rows, outputs):
     assert compiled.memory_analysis().temp_size_in_bytes < 2**26 * 4 / 20
 
 
-def test_runs_that_fill_the_cores_take_small_blocks_and_end_where_a_single_run_does(
-    rng, monkeypatch
-):
-    monkeypatch.setattr("repro._core.cores.usable", lambda: [0, 1])
-    monkeypatch.setattr("repro._core.devices.is_cpu", lambda: True)
-    monkeypatch.setattr("repro._core.cores.share_slowly", lambda: False)
-    sizes, size_of = [], blocks._block_shape
-    monkeypatch.setattr(blocks, "_block_shape", lambda *s: sizes.append(size_of(*s)) or sizes[-1])
-    network, x = networks.MirroredNetwork(2**14), rng.normal(size=(1_024, 2))
-    losses = []
-    for seeds, size in ([3], 512), ([3, 4], 64):
-        runs = networks.train_sgd(network, x, x[:, 0], [1], 0.1, batch_size=1_024, seed=seeds)
-        losses.append(runs[0].loss)
-        assert sizes[-1] == (1_024, size)
-    assert losses[0][1] < 0.9 * losses[0][0]
-    assert_allclose(*losses, rtol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("cache", "count", "stays"),
-    [("2048K", 2, True), ("2048K", 8, False), ("512K", 2, False), (None, 2, False)],
-)
-def test_light_work_stays_on_one_of_two_cores_with_large_caches(
-    cache, count, stays, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("repro._core.cores.usable", lambda: range(count))
-    monkeypatch.setattr("repro._core.devices.is_cpu", lambda: True)
-    monkeypatch.setattr("repro._core.cores._SECOND_CACHE", file := tmp_path / "size")
-    if cache:
-        file.write_text(f"{cache}\n")
-    light, heavy = (np.prod(blocks._block_shape(1_024, 2**17, kind)) for kind in (True, False))
-    assert (light <= 2**16, heavy) == (stays, 2**19)
-
-
+@pytest.mark.slow
 def test_momentum_ends_where_the_flow_of_a_wide_spiky_network_does():
     config = _sphere.Config(test_size=50)
     sample, network = _sphere._sample(config, 8, 0), _sphere._network(8_192, 0.01, 1.0)

@@ -70,6 +70,7 @@ def test_narrow_types_are_widened(dtype, rng):
 )
 @settings(max_examples=6)
 @given(seed=st.integers(0, 2**16), dimension=st.sampled_from([1, 3]))
+@pytest.mark.slow
 def test_order_repeats_dtype_and_later_changes_leave_a_fit_alone(estimator, seed, dimension):
     rng = np.random.default_rng(seed)
     x = rng.permutation(90)[: 30 * dimension].reshape(30, dimension) / 16  # exact in float16

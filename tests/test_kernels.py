@@ -128,6 +128,7 @@ def test_gram_matrices_are_symmetric_and_positive(kernel, x):
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.compiler
 def test_gradients_are_finite_at_cusps_and_right_elsewhere(x64, rng, kernel):
     def total(kernel, x):
         return kernel(x, x).sum()

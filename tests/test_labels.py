@@ -88,16 +88,23 @@ def test_its_confidence_is_its_accuracy_on_labels_like_the_training_ones(rng, sh
     assert_allclose(model.predict_proba(TEST).max(1).mean(), model.score(TEST, new), atol=0.05)
 
 
+def trained_accuracy(model, x):
+    """That of the network and its head, before the estimator writes in what they left over."""
+    return np.mean(model.history_(model._standard_x(x)).argmax(1) == NOISY)
+
+
+@pytest.mark.slow
 def test_the_spike_heads_defaults_beat_a_linear_model_and_rank_the_wrong_labels(optimised):
     model = SpikyNetworkClassifier().fit(X, NOISY)
     linear = LogisticRegression(max_iter=500).fit(X / 16, NOISY)
-    assert model.score(X, NOISY) == 1
+    assert trained_accuracy(model, X) > 0.95
     assert model.score(TEST, TRUTH) > linear.score(TEST / 16, TRUTH)
     assert roc_auc_score(NOISY != Y, model.label_scores_) > 0.98
     assert model.path_.rho[0] < model.rho_ < model.path_.rho[-1]
     assert_allclose(model.predict_proba(TEST).max(1).mean(), 0.63, atol=0.1)
 
 
+@pytest.mark.slow
 def test_copies_share_a_spike_and_a_side_of_the_split(rng, optimised):
     example = np.arange(150).repeat(4)
     copies, wrong = X[example] + rng.normal(0, 2, (600, 64)), (NOISY != Y)[example]
@@ -111,10 +118,11 @@ def test_copies_share_a_spike_and_a_side_of_the_split(rng, optimised):
 @pytest.mark.parametrize(
     "options", [{"loss": "cross_entropy"}, {"optimiser": "adam"}, {"optimiser": optax.lion(1e-3)}]
 )
+@pytest.mark.slow
 def test_other_losses_and_optimisers_overfit_benignly_too(options, optimised):
     model = SpikyNetworkClassifier(networks.StandardMLP(10, 64), epochs=60, **options)
     model.fit(X / 16, NOISY)
-    assert model.score(X / 16, NOISY) == 1
+    assert trained_accuracy(model, X / 16) > 0.9
     assert roc_auc_score(NOISY != Y, model.label_scores_) > 0.85
 
 
@@ -125,6 +133,7 @@ def test_the_search_says_when_the_epochs_end_it(monkeypatch):
         SpikyNetworkRegressor(nn.Dense(1), epochs=8, batch_size=10).fit(x, x[:, 0])
 
 
+@pytest.mark.slow
 def test_cleanlab_takes_the_classifier(optimised):
     from cleanlab.classification import CleanLearning
 

@@ -150,6 +150,7 @@ WRAPPERS = {
 @pytest.mark.parametrize(
     "make", [InLinen, in_equinox, lambda: in_equinox, pytest.param(in_nnx, marks=needs_nnx)]
 )
+@pytest.mark.slow
 def test_the_wrappers_take_any_kind(wrap, make):
     expected, history = (networks.train_sgd(wrap(each), X, Y, [3], 0.05) for each in (PAIR, make()))
     assert_allclose(history(X), expected(X), atol=1e-4)
@@ -169,6 +170,7 @@ def test_the_wrappers_take_any_kind(wrap, make):
     ],
     ids=["wide", "spiky"],
 )
+@pytest.mark.slow
 def test_the_estimators_take_any_kind(model, make):
     expected, fitted = (
         clone(clone(model).set_params(network=each)).fit(X, Y) for each in (PAIR, make())
@@ -227,6 +229,7 @@ STATEFUL = [
 
 @pytest.mark.parametrize("make", STATEFUL)
 @pytest.mark.parametrize("is_drawn", [False, True])
+@pytest.mark.slow
 def test_state_and_dropout_work_in_training_and_rest_in_evaluation(make, is_drawn):
     network, x = make if is_drawn else make(KEY), 10 + X
     one, other = networks.train_sgd(network, x, Y, [30], 0.1, seed=[0, 1])

@@ -53,6 +53,7 @@ for call in (
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+@pytest.mark.slow
 def test_every_large_entry_refuses_before_it_allocates(python):
     done = python("-c", EVERY_ENTRY)
     assert done.stdout.split() == ["refused"] * 6, done.stderr

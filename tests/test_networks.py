@@ -109,6 +109,7 @@ def test_rkc_and_two_euler_steps_overlay_on_figure_2():
             assert_allclose(*times, rtol=0.07)  # one record apart at most
 
 
+@pytest.mark.slow
 def test_rkc_needs_an_eighth_of_eulers_gradients(rng, optimised):
     """A small Figure 3. The benchmarks compare them at the paper's size."""
     x, y = rng.uniform(size=(30, 3)), np.eye(4)[rng.integers(4, size=30)]

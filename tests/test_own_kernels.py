@@ -35,6 +35,8 @@ def test_matern_has_its_curvature_at_equal_points(x64, rng, nu, factor):
         (kernels.ActivationNTK(jnp.tanh, "haas", depth=2), [0.0, 0.0]),
     ],
 )
+@pytest.mark.slow
+@pytest.mark.compiler
 def test_second_derivatives_at_singular_coordinates_are_the_limits_of_their_neighbours(
     x64, kernel, point
 ):

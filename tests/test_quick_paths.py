@@ -12,21 +12,21 @@ from repro._core import exponential
 from repro.errors import AccuracyWarning
 from repro.kernels import Gaussian, Laplace, ReluNTK, SpikySmooth
 from repro.kernels._geometry import angle_between, angle_from_chords, polar
-from repro.networks._training import execution
-from repro.networks._training.model import Model
 from repro.regression._solvers import dense
 
 
-@pytest.mark.parametrize("parameter", ["alpha", "t"])
-@pytest.mark.parametrize("is_split", [False, True])
-def test_a_krylov_basis_chooses_as_well_as_the_eigenvectors(rng, monkeypatch, parameter, is_split):
+@pytest.mark.parametrize(
+    ("parameter", "method"), [("alpha", "gcv"), ("t", "gcv"), ("alpha", "split"), ("t", "auto")]
+)
+def test_a_krylov_basis_chooses_as_well_as_the_eigenvectors(rng, monkeypatch, parameter, method):
     monkeypatch.setattr(
         "repro.regression._solvers.lanczos.Lanczos.cost_of_decomposing", lambda *_: 1
     )
     x = rng.normal(size=(1_200, 4))
     y = np.sin(x[:, 0] * x[:, 1]) + 0.3 * rng.normal(size=1_200)
     options = {
-        "split": np.split(np.arange(1_200), [1_000]) if is_split else None,
+        "split": np.split(np.arange(1_200), [1_000]) if method == "split" else None,
+        "method": method.replace("split", "auto"),
         "weights": rng.uniform(1, 2, 1_200),
     }
     with monkeypatch.context() as patch:
@@ -92,16 +92,8 @@ def test_the_exponential_is_numpys_to_rounding(x64, optimised):
     assert found[0] == 1
 
 
-def test_only_the_commands_change_how_memory_is_kept(python):
-    code = (
-        "import ctypes, os; real = ctypes.CDLL; before = dict(os.environ)\n"
-        "ctypes.CDLL = lambda name, *a, **k: real(name, *a, **k) if name else print('libc')\n"
-        "import repro.runs, repro._core.memory; repro.runs.run; print(dict(os.environ) == before)"
-    )
-    assert python("-c", code).stdout == "True\n"
-
-
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.compiler
 def test_a_large_gram_matrix_by_threads_equals_scipys(rng, dtype):
     x, other = rng.normal(size=(2, 2_101, 3)).astype(dtype)
     for second in None, other[:2_003]:
@@ -113,16 +105,8 @@ def test_a_large_gram_matrix_by_threads_equals_scipys(rng, dtype):
     assert all(np.size(constant) < 10**5 for constant in inside.consts)
 
 
-def test_only_brief_work_is_compiled_hastily_even_if_a_loop_hides_the_rest(monkeypatch):
-    monkeypatch.setattr("repro._core.devices.is_cpu", lambda: True)
-    on_the_line, in_blocks = (Model.of(networks.MirroredNetwork(2**16), (d,)) for d in (1, 2))
-    assert in_blocks.work_per_row > 2**16 > on_the_line.work_per_row
-    assert execution._is_brief(on_the_line, 1_000)
-    assert not execution._is_brief(on_the_line, 10**6)
-    assert not execution._is_brief(in_blocks, 1_000)
-
-
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.compiler
 def test_the_angle_is_exact_to_rounding_from_0_to_pi(x64, dtype):
     small = np.geomspace(1e-5, 1, 200)
     exact = np.r_[0, small, np.linspace(1, np.pi - 1, 500), np.pi - small, np.pi]

@@ -71,6 +71,7 @@ def test_every_released_result_opens_with_all_its_numbers(smoke, release, count)
         "beyond.taxonomy",
     ],
 )
+@pytest.mark.slow
 def test_released_parts_are_not_computed_again(name, smoke, tmp_path, monkeypatch, request):
     old = runs.load(name, smoke / "a862416")
     (work,) = shutil.copytree(smoke / "a862416/.work", tmp_path / ".work").glob(f"{name}-*/parts")
@@ -131,21 +132,26 @@ def test_each_trainer_repeats_its_released_curves(name):
             assert_allclose(getattr(history, curve), expected, rtol=1e-4, atol=1e-5, err_msg=curve)
 
 
+@pytest.mark.slow
 def test_a_released_checkpoint_of_figure_4_resumes(write_cifar, tmp_path, monkeypatch):
     monkeypatch.setattr("repro.data._cifar._RECORDS_PER_FILE", 20)
     shutil.unpack_archive(RELEASED / "fig4-checkpoint.zip", tmp_path / "out")
-    saved, save = [], runs.Checkpoints.save
+    epochs, train = [], networks.train_sgd
     monkeypatch.setattr(
-        runs.Checkpoints, "save", lambda s, step, state: (saved.append(step), save(s, step, state))
+        networks, "train_sgd", lambda *a, **k: epochs.append(max(a[3])) or train(*a, **k)
     )
     data = write_cifar(20)[0]
     resumed = runs.run("lai.fig4", "smoke", tmp_path / "out", data=data, **CASES["FIGURE_4"])
-    assert saved == [3, 4]
+    assert epochs == [0, 2]
     for name, curve in np.load(RELEASED / "fig4-curves.npz").items():
         key, _, index = name.replace("loss", "train_loss").rpartition("_")
-        assert_allclose(resumed[key][0, int(index)], curve, rtol=1e-5, err_msg=name)
+        found, stored = resumed[key][0, int(index)], 3 if int(index) else 5
+        assert_allclose(found[:stored], curve[:stored], rtol=1e-5, err_msg=name)
+        # The epochs after the checkpoint visit the images in another order than that release did.
+        assert key != "train_loss" or abs(found[-1] - curve[-1]) < 0.3 * (curve[2] - curve[-1])
 
 
+@pytest.mark.slow
 def test_a_released_sweep_resumes(tmp_path):
     shutil.unpack_archive(RELEASED / "sweep.zip", tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.npz")}
@@ -212,6 +218,7 @@ def test_a_sweep_of_our_own_of_format_3_resumes_as_it_is(work):
 
 
 @pytest.mark.parametrize("name", TRAININGS)
+@pytest.mark.slow
 def test_a_checkpoint_of_format_3_resumes_when_asked(work, name):
     resumed = TRAININGS[name](3, checkpoints="checkpoints", reuse=True)
     assert len(list(Path("checkpoints").iterdir())) == 4  # it had nothing to train

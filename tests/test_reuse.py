@@ -398,6 +398,7 @@ def saves(monkeypatch):
         ({"batch_size": 4}, "the method"),
     ],
 )
+@pytest.mark.slow
 def test_a_checkpoint_is_of_one_network_optimiser_and_data(change, said, saves, caplog):
     first = trained()
     saves.clear()

@@ -17,6 +17,7 @@ from numpy.testing import assert_array_equal
 from repro import runs
 from repro._core import files, progress
 from repro.errors import DataError, InputError
+from repro.networks._training.checkpoints import InFolder
 from repro.runs import expect
 from repro.runs._storage import store, views
 
@@ -105,6 +106,7 @@ def test_no_run_replaces_another_and_load_finds_the_last(tmp_path, monkeypatch):
     assert (tmp_path / "haas/double_descent.png").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_run_prints_only_the_claims_that_it_decides(repro):
     status, said = repro("run", "haas.heatmaps", "--preset", "smoke")
     assert (status, "undecided" in said, "| holds |" in said) == (0, False, True)
@@ -221,6 +223,7 @@ def test_figure_4_joins_parts_that_were_trained_elsewhere(write_cifar, tmp_path,
     assert seeds[0] == 0 and len(set(seeds[4:])) == 1 and seeds[4] not in (0, 1)
 
 
+@pytest.mark.slow
 def test_figure_4_resumes_after_kill_and_ends_where_an_unbroken_run_does(
     write_cifar, tmp_path, monkeypatch
 ):
@@ -237,7 +240,7 @@ def test_figure_4_resumes_after_kill_and_ends_where_an_unbroken_run_does(
         f"runs.run('lai.fig4', 'smoke', 'out', **{settings})"
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:
-        while not list(tmp_path.glob("out/.work/*/*/[2-9]")):
+        while not any(len(np.load(f)["times"]) > 2 for f in tmp_path.glob("out/.work/*/*/*/seed*")):
             assert process.poll() is None
             time.sleep(0.01)
         process.send_signal(signal.SIGKILL)
@@ -245,12 +248,10 @@ def test_figure_4_resumes_after_kill_and_ends_where_an_unbroken_run_does(
         runs.load("lai.fig4", tmp_path / "out")
 
     jax.clear_caches()  # another test may have left code compiled without optimisations
-    saved, save = [], runs.Checkpoints.save
-    monkeypatch.setattr(
-        runs.Checkpoints, "save", lambda s, step, state: (saved.append(step), save(s, step, state))
-    )
+    saved, save = [], InFolder.save
+    monkeypatch.setattr(InFolder, "save", lambda *a: (saved.append(int(a[1].slot)), save(*a)))
     resumed = runs.run("lai.fig4", "smoke", tmp_path / "out", **settings)
-    assert saved[0] > 2
+    assert saved[0] > 3
     for name, array in runs.run("lai.fig4", "smoke", **settings).items():
         assert_array_equal(resumed[name], array)
 

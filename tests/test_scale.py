@@ -189,6 +189,7 @@ pickle.dump((found, seen), open("found", "wb"))
 """
 
 
+@pytest.mark.slow
 def test_on_three_accelerators_the_solvers_share_the_work_and_match_dense_algebra(
     rng, python, tmp_path
 ):
@@ -261,6 +262,7 @@ np.savez(f"{count}-{rank}", calls=calls, **found)
 """
 
 
+@pytest.mark.slow
 def test_two_processes_of_two_devices_share_a_product_a_training_a_solve_and_a_run(
     tmp_path, monkeypatch
 ):

@@ -81,6 +81,7 @@ def test_a_class_for_every_other_row_is_refused(rng):
     "rule",
     [optax.lbfgs(), optax.MultiSteps(optax.adam(0.03), 2), optax.contrib.schedule_free_adamw(0.03)],
 )
+@pytest.mark.slow
 def test_the_spike_head_takes_the_optimisers_of_train_sgd(rule, rng):
     x = rng.normal(size=(60, 2))
     model = estimators.SpikyNetworkRegressor(networks.MLP(8), 0.01, epochs=60, optimiser=rule)

@@ -47,6 +47,7 @@ def table(tmp_path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_two_sweeps_share_a_folder_and_a_changed_config_is_run_anew(tmp_path):
     both = [start(tmp_path, "--grid", f"noise=0.5,{noise}") for noise in (0.1, 1)]
     assert [finish(process)[0] for process in both] == [0, 0]
@@ -64,6 +65,7 @@ def test_two_sweeps_share_a_folder_and_a_changed_config_is_run_anew(tmp_path):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_the_same_command_resumes(tmp_path, stop):
     arguments = "--seeds", "0", "1", "2"
     process = start(tmp_path, *arguments)
@@ -82,6 +84,7 @@ def test_the_same_command_resumes(tmp_path, stop):
     assert not list(tmp_path.rglob("*.partial"))
 
 
+@pytest.mark.slow
 def test_no_room_on_disk_and_a_damaged_file_are_made_good(tmp_path):
     status, said = finish(start(tmp_path, room=1_000))
     assert (status, "Traceback" in said, stored(tmp_path)) == (1, False, {})
@@ -147,6 +150,7 @@ def test_slurm_jobs_do_not_inherit_the_submitters_job_and_are_sought_on_their_cl
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_workers_end_with_their_sweep(tmp_path, stop):
     process = start(tmp_path, "--grid", "draws=100000", "--seeds", "0", "1")
     while len(list(tmp_path.rglob(".run.lease"))) < 2:

@@ -55,6 +55,7 @@ def test_any_use_of_a_weight_gives_the_kernel_of_its_jacobians(name, rng):
 
 @settings(max_examples=8)
 @given(st.integers(0, 2**16), st.integers(1, 2), st.booleans(), st.sampled_from([2, 40]))
+@pytest.mark.compiler
 def test_any_convolution_gives_the_kernel_of_its_jacobians(seed, dimensions, is_first, channels):
     rng = np.random.default_rng(seed)
     taps, strides, inner, outer = rng.integers(1, 4, (4, dimensions)).tolist()
@@ -149,6 +150,7 @@ def test_a_ridge_is_chosen_alike_in_either_precision(images):
 
 
 @pytest.mark.parametrize("rows", [(1, 700), (513, 129), (1_030, None)])
+@pytest.mark.compiler
 def test_the_tiles_cover_a_matrix_under_the_compilers_real_settings(rows, rng, optimised):
     from scipy.spatial.distance import cdist
 
@@ -171,6 +173,7 @@ def test_an_option_that_xla_rejects_is_skipped(monkeypatch):
     assert xla.on_one_core(jnp.square)(3.0) == 9
 
 
+@pytest.mark.compiler
 def test_a_tiny_checkpointed_scan_in_a_subclass_trains(rng, optimised):
     class Scanned(networks.MirroredNetwork):
         def preactivations(self, params, x):

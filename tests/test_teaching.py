@@ -24,6 +24,7 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", runs.names())
+@pytest.mark.slow
 def test_every_result_gives_a_table_and_a_panel_for_the_users_axes(name):
     result, figure = runs.load(name, ROOT / "figures"), Figure()
     table = result.to_frame()
@@ -58,6 +59,7 @@ def test_slides_have_large_letters_and_no_style_keeps_the_users_settings():
 
 
 @pytest.mark.parametrize("name", ["lai.fig1", "haas.fig1"])
+@pytest.mark.slow
 def test_training_is_filmed(name, tmp_path):
     film = runs.animate(name, "smoke")
     film._frames = 4

@@ -229,6 +229,7 @@ def movements(network, rule, x):
 
 @pytest.mark.parametrize("rule", ["sgd", "adam", "ntk"])
 @pytest.mark.parametrize("kind", ["two layers", "deep"])
+@pytest.mark.slow
 def test_features_move_equally_at_every_width_unless_the_scaling_is_the_ntks(kind, rule, rng):
     x, found = data.sphere(rng, 32, 4), []
     for width in 64, 1_024:

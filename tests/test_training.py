@@ -231,6 +231,7 @@ def test_what_would_be_silently_wrong_is_refused(call, said):
         call()
 
 
+@pytest.mark.slow
 def test_spikes_work_on_tokens_and_an_rnn_in_an_estimator():
     spiked = networks.Spiked(Words(), 1.0, points=TOKENS)
     history = networks.train_sgd(spiked, TOKENS, X, [2], 0.1)

@@ -32,10 +32,6 @@ def is_cpu() -> bool:
     return in_use()[0].platform == "cpu"
 
 
-def is_gpu() -> bool:
-    return in_use()[0].platform == "gpu"
-
-
 def float64_is_accelerated() -> bool:
     return in_use()[0].platform not in ("cpu", "tpu")
 
@@ -151,7 +147,7 @@ def _plan(count: int, bytes_per_run: float) -> tuple[int, int]:
 def each_run(
     work: Callable[[PyTree], PyTree],
     runs: PyTree,
-    numbers_per_run: int,
+    elements_per_run: int,
     dtype: str,
     *,
     singly: bool,
@@ -165,7 +161,7 @@ def each_run(
     checks.choice("dtype", dtype, ("float32", "float64"))
     count = len(jax.tree.leaves(runs)[0])
     with precision.training(dtype):
-        size, at_once = _plan(count, numbers_per_run * np.dtype(dtype).itemsize)
+        size, at_once = _plan(count, elements_per_run * np.dtype(dtype).itemsize)
     if singly:
         size = at_once = 1
     size = 1 if apart else size

@@ -75,9 +75,7 @@ def _by_differences(x1: Points, x2: Points) -> Gram:
     if d == 1:
         return _squared_difference(x1, x2.T)
     if d <= _GROUP:
-        # XLA would fuse a plain transposition, and then read the points with a stride, one by one.
-        identity = jnp.asarray(np.eye(d, dtype=x1.dtype))
-        return add(zero, (_inner(identity, x1), _inner(identity, x2)))[0]
+        return add(zero, (xla.transposed(x1), xla.transposed(x2)))[0]
     padded = [jnp.pad(x.T, ((0, -d % _GROUP), (0, 0))) for x in (x1, x2)]
     first, second = (x.reshape(len(x) // _GROUP, _GROUP, x.shape[1]) for x in padded)
     return jax.lax.scan(add, zero, (first, second))[0]
@@ -90,13 +88,12 @@ def _distances(signs: tuple[int, ...], x1: Points, x2: Points) -> list[Gram]:
     def exact() -> list[Gram]:
         return [_by_differences(x1, sign * x2) for sign in signs]
 
-    if x1.shape[1] <= _GROUP or not (len(x1) and 0 < len(x2) < 2**24):  # float32 counts so far
+    if x1.shape[1] <= _GROUP or not (len(x1) and len(x2)):
         return exact()
     # In many dimensions a matrix product is far faster, but cancels for close pairs. Usually a
     # point is close to one other at most, itself, and that one pair can be redone exactly.
     products = _inner(x1, x2)
-    # Without the barrier, XLA sums the squares in a pass over the whole matrix.
-    squares1, squares2 = xla.stored(((x1**2).sum(1), (x2**2).sum(1)))
+    squares1, squares2 = (x1**2).sum(1), (x2**2).sum(1)
     sizes = squares1[:, None] + squares2[None, :]
     close = 2 * (products if signs == (1,) else jnp.abs(products)) >= 0.99 * sizes
 
@@ -104,10 +101,7 @@ def _distances(signs: tuple[int, ...], x1: Points, x2: Points) -> list[Gram]:
         return [squares1[:, None] + squares2[None, :] - 2 * sign * products for sign in signs]
 
     def careful() -> list[Gram]:
-        # To count and find them is a matrix product too, which a CPU does faster than a reduction.
-        tally = np.stack([np.ones(len(x2)), np.arange(len(x2))], axis=1).astype(np.float32)
-        counts, partner = jnp.matmul(close.astype(tally.dtype), tally, precision="highest").T
-        partners = x2[partner.astype(jnp.int32)]
+        counts, partners = close.sum(1), x2[close.argmax(1)]
 
         def mended() -> list[Gram]:
             redone = [_squared_difference(x1, sign * partners).sum(1)[:, None] for sign in signs]

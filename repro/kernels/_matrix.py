@@ -67,7 +67,7 @@ def _is_concrete(kernel: PyTree, x1: Points, x2: Points | None) -> bool:
     # A slice is traced inside any compiled function, even if its array is not.
     if is_traced((kernel, x1, x2, row := x1[:1])):
         return False
-    return not is_traced(jax.make_jaxpr(lambda x: _evaluated(kernel, x, x))(row).consts)
+    return not is_traced(jax.make_jaxpr(lambda x: _in_one_loop(kernel, x))(row).consts)
 
 
 def gram(kernel: PyTree, x1: Points, x2: Points | None = None) -> Gram:

@@ -42,7 +42,7 @@ def _pair(
     """The totals plus K(a, b) times b's vectors, and if `mirrored` plus K(b, a) times a's."""
 
     def add(i: Array, j: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
-        tile = xla.stored(_evaluated(kernel, a.x[i], b.x[j]))  # it feeds two products
+        tile = _evaluated(kernel, a.x[i], b.x[j])
         own, other = totals
         if mirrored:
             image = xla.summed_products(tile, vectors[0][i], 0)

@@ -58,7 +58,9 @@ class Equinox(Pair):
 
     def __reduce__(self) -> tuple:
         """As trees, since Equinox's flattened structures do not survive pickling."""
-        trees = (tree.unflatten(leaves) for leaves, tree in (self.skeleton.value, self.shapes.value))
+        trees = (
+            tree.unflatten(leaves) for leaves, tree in (self.skeleton.value, self.shapes.value)
+        )
         return _of_trees, (*trees, self.is_tuple)
 
     @property
@@ -120,7 +122,9 @@ class Equinox(Pair):
 
 
 def _of_trees(skeleton: PyTree, shapes: PyTree, is_tuple: bool) -> Equinox:
-    flat = [Static((tuple(leaves), tree)) for leaves, tree in map(jax.tree.flatten, (skeleton, shapes))]
+    flat = [
+        Static((tuple(leaves), tree)) for leaves, tree in map(jax.tree.flatten, (skeleton, shapes))
+    ]
     return Equinox(flat[0], flat[1], is_tuple)
 
 

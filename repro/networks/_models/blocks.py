@@ -12,7 +12,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from repro._core import xla
 from repro.networks._plan import plan
 
 _LEAST_NEURONS = 64  # fewer would make the matrix products inefficient
@@ -21,9 +20,6 @@ _LONG = 2**24  # activations; below that, cutting the rows is not worth its comp
 
 def _times(first: Array, second: Array) -> Array:
     return jnp.matmul(first, second, precision=plan().precision)
-
-
-_preactivations = xla.unfused(_times)
 
 
 def _over_neurons(block: Callable[[Array, Array], Array], size: int, w: Array, a: Array) -> Array:
@@ -36,7 +32,7 @@ def _over_neurons(block: Callable[[Array, Array], Array], size: int, w: Array, a
 def _activated(
     activation: Callable[[Array], Array], size: int, w: Array, a: Array, x: Array
 ) -> Array:
-    return _over_neurons(lambda w, a: _times(activation(_preactivations(x, w)), a.T), size, w, a)
+    return _over_neurons(lambda w, a: _times(activation(_times(x, w)), a.T), size, w, a)
 
 
 def _block_shape(rows: int, width: int) -> tuple[int, int]:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from repro._core import checks, memory, precision, xla
+from repro._core import checks, memory, precision
 from repro._core.scalings import Scaling, ScalingName, scaling_of
 from repro._core.types import PyTree
 from repro.activations import SpikyRelu
@@ -43,15 +43,6 @@ def _floats(x: ArrayLike) -> Array:
         checks.castable("x", x)
     array = jnp.asarray(x)
     return array.astype(precision.widened(jnp.result_type(array, float)))
-
-
-@jax.custom_jvp
-def _shared_gradient(z: Array) -> Array:
-    """z. Its gradient is computed once; XLA would redo it for each parameter that it feeds."""
-    return z
-
-
-_shared_gradient.defjvps(lambda move, *_: xla.stored(move))
 
 
 class MirroredNetwork(Stored):
@@ -125,7 +116,7 @@ class MirroredNetwork(Stored):
             weights = jnp.concatenate([own["w"], own["b_hidden"][None]])
             summed = blocks.layer(self.activation, inputs, weights, own["a"])
         else:
-            z = _shared_gradient(self.preactivations({"params": own}, x))
+            z = self.preactivations({"params": own}, x)
             summed = jnp.matmul(self.activation(z), own["a"].T, precision="highest")
         return (scaling.output_variance / m) ** 0.5 * summed + scaling.bias / self._unit * own["b"][
             None
