@@ -19,7 +19,6 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
-not_in_nav: /benchmarks/**
 
 markdown_extensions:
   - admonition

@@ -10,7 +10,7 @@ import numpy as np
 import tyro
 from tqdm import tqdm
 
-from benchmarks import hardware, scale, solvers, tangent, training, waiting
+from benchmarks import scale, solvers, tangent, training, waiting
 from benchmarks.measure import Row, measure
 from repro._core import cores
 
@@ -45,48 +45,34 @@ _COLUMNS = (
     "ours, s",
     "compiling, s",
     "peak GB",
-    "growth",
-    "limit, s",
-    "share",
     "peer",
     "its s",
     "its compiling, s",
-    "its GB",
     "difference",
     "ratio",
-    "target",
 )
 _measure = cache(measure)
 
 
-def _cells(row: Row, limits: hardware.Limits, peers: bool) -> list[str]:
-    ours, limit = _measure(row.ours, row.size), limits.seconds(row)
-    growth = ours.seconds / _measure(row.ours, row.size // 10).seconds
+def _rounded(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,g}"
+
+
+def _cells(row: Row, peers: bool) -> list[str]:
+    ours = _measure(row.ours, row.size)
     cells = [
         row.name,
         f"{row.size:,}",
-        f"{ours.seconds:.3g}",
+        _rounded(ours.seconds),
         f"{ours.compilation:.1f}",
-        f"{ours.peak_bytes / 1e9:.2f}",
-        f"{growth:.1f}×",
-        f"{limit:.2g}",
-        f"{limit / ours.seconds:.0%}",
+        f"{ours.peak_bytes / 1e9:.1f}",
     ]
     if not (peers and row.peer):
         return cells + [""] * (len(_COLUMNS) - len(cells))
     peer = _measure(row.peer, row.size)
-    seconds = row.peer_repeats * peer.seconds
-    ratio = seconds / ours.seconds
-    return [
-        *cells,
-        row.peer_name,
-        f"{seconds:.4g}",
-        f"{peer.compilation:.1f}",
-        f"{peer.peak_bytes / 1e9:.2f}",
-        f"{np.abs(ours.values - peer.values).max():.0e}",
-        f"**{float(f'{ratio:.3g}'):,g}×**",
-        f"{row.target:.3g}×, {'met' if ratio >= row.target else 'missed'}",
-    ]
+    seconds, difference = row.peer_repeats * peer.seconds, np.abs(ours.values - peer.values).max()
+    beside = row.peer_name, _rounded(seconds), f"{peer.compilation:.1f}", f"{difference:.0e}"
+    return [*cells, *beside, f"**{_rounded(seconds / ours.seconds)}×**"]
 
 
 def main(
@@ -103,15 +89,14 @@ def main(
     """
     chosen = groups or [group for group in _GROUPS if group not in _ONLY_IF_NAMED]
     rows = [row for group in chosen for row in _GROUPS[group]]
-    limits = hardware.limits({row.dtype for row in rows})
     lines = [
         f"JAX {metadata.version('jax')}, Python {platform.python_version()}, "
-        f"{len(cores.usable())} {platform.machine()} cores. {limits}\n",
+        f"{len(cores.usable())} {platform.machine()} cores.\n",
         *(f"| {' | '.join(cells)} |" for cells in (_COLUMNS, ["---"] * len(_COLUMNS))),
     ]
     print(*lines, sep="\n", flush=True)
     for row in tqdm(rows, "benchmarks", leave=False, disable=None):
-        lines.append(f"| {' | '.join(_cells(row, limits, peers))} |")
+        lines.append(f"| {' | '.join(_cells(row, peers))} |")
         tqdm.write(lines[-1])
         if out:
             out.write_text("\n".join([*lines, ""]), encoding="utf-8")

@@ -23,17 +23,11 @@ _SAMPLE = 10_000
 
 
 class Row(NamedTuple):
-    """A comparison. `flops` and `traffic` (bytes) are the least that our algorithm needs."""
-
     name: str
     size: int
     ours: Contestant
-    flops: float
-    traffic: float = 0
     peer_name: str = ""
     peer: Contestant | None = None
-    target: float = 1
-    dtype: str = "float64"
     peer_repeats: int = 1  # the peer's work is one of so many equal parts
 
 

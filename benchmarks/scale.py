@@ -72,18 +72,14 @@ def _product(theirs: bool, n: int) -> Work:
 
 
 _BY_CG = partial(_interpolation, "cg")
-# Some 15 to 30 products, each with half of the matrix.
 ROWS = {
     "cg": [
         Row(
             "NTK interpolation, d = 3",
             20_000,
             _BY_CG,
-            2e4**2 * (38 + 30),
-            15 * 4 * 2e4**2,
             "our dense solver",
             partial(_interpolation, "dense"),
-            5,
         ),
     ],
     "product": [
@@ -91,24 +87,18 @@ ROWS = {
             "Matérn product without the matrix, d = 8",
             10_000,
             partial(_product, False),
-            1e4**2 * 30,
-            0,
             "KeOps",
             partial(_product, True),
-            2,
         ),
     ],
-    "huge": [Row("NTK interpolation, d = 3", 100_000, _BY_CG, 1e5**2 * 25 * 40)],
+    "huge": [Row("NTK interpolation, d = 3", 100_000, _BY_CG)],
     "uci": [
         Row(
             f"Matérn ridge, {name}",
             n,
             partial(_real_ridge, False, name),
-            n**2 * (15 + 2 * 30) + 3 * n * 2_000**2,
-            30 * 4 * n**2,
             "GPyTorch",
             partial(_real_ridge, True, name),
-            3,
         )
         for name, n in (("kin40k", 36_000), ("protein", 41_157))
     ],

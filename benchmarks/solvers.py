@@ -88,18 +88,12 @@ def _their_laplace(n: int) -> Work:
     return work
 
 
-# An NTK entry takes about 70 operations beside its inner product; a symmetric half is enough.
-# The line solver takes about 400 per point and complex shift, and 25 per point for Laplace.
-# Lanczos on a stored matrix reads its half about 10 times, with 16 vectors.
-# CG makes that half about 9 times, for 24 vectors, and its preconditioner has 2,000 columns.
 ROWS = {
     "gram": [
         Row(
             f"NTK matrix {name}, d = {d}",
             4_000,
             partial(_gram, False, d, sets),
-            sets * 4e3**2 * (35 + d),
-            8 * 4e3**2,
             "neural-tangents",
             partial(_gram, True, d, sets),
         )
@@ -107,34 +101,14 @@ ROWS = {
         for sets, name in ((1, "K(X, X)"), (2, "K(X, X')"))
     ],
     "flow": [
-        Row(
-            "NTK flow, d = 1",
-            4_000,
-            partial(flow, 1),
-            4e3 * 12 * 400,
-            0,
-            "neural-tangents",
-            partial(_their_flow, 1),
-            target=300,
-        ),
-        Row(
-            "NTK flow, d = 3",
-            4_000,
-            partial(flow, 3),
-            4e3**2 * (38 + 10 * 32),
-            44 * 4e3**2,
-            "neural-tangents",
-            partial(_their_flow, 3),
-            target=15,
-        ),
+        Row("NTK flow, d = 1", 4_000, partial(flow, 1), "neural-tangents", partial(_their_flow, 1)),
+        Row("NTK flow, d = 3", 4_000, partial(flow, 3), "neural-tangents", partial(_their_flow, 3)),
     ],
     "ridge": [
         Row(
             "Gaussian ridge, d = 8",
             4_000,
             partial(_ridge, _ALPHAS[12:13]),
-            4e3**3 / 3,
-            0,
             "scikit-learn",
             partial(_their_ridge, _ALPHAS[12:13]),
         ),
@@ -142,17 +116,15 @@ ROWS = {
             "the same, 30 alphas",
             4_000,
             partial(_ridge, _ALPHAS),
-            4 * 4e3**3 / 3,
-            0,
             "scikit-learn",
             partial(_their_ridge, _ALPHAS),
         ),
     ],
     "line": [
-        Row("Laplace ridge, d = 1", 10**6, _laplace, 25e6, 80e6, "tinygp", _their_laplace),
-        Row("NTK flow, d = 1", 10**6, partial(flow, 1), 1e6 * 12 * 400),
+        Row("Laplace ridge, d = 1", 10**6, _laplace, "tinygp", _their_laplace),
+        Row("NTK flow, d = 1", 10**6, partial(flow, 1)),
     ],
     "large": [
-        Row("NTK flow, d = 3", 50_000, partial(flow, 3), 5e4**2 * 9 * 86 + 15e4 * 2e3**2),
+        Row("NTK flow, d = 3", 50_000, partial(flow, 3)),
     ],
 }

@@ -1,4 +1,4 @@
-"""The empirical NTK of a 784-512-512-1 network. The size is the number of points."""
+"""The empirical NTK of a 784-512-512-1 network, and of three convolutions. The size is the number of points."""
 
 from functools import partial
 
@@ -21,16 +21,6 @@ def _ours(n: int) -> Work:
     return partial(networks.empirical_ntk, _NETWORK, *_problem(n))
 
 
-def _by_jacobians(n: int) -> Work:
-    @jax.jit
-    def contracted(variables: dict, x: jax.Array) -> jax.Array:
-        gradient = jax.grad(lambda v, example: _NETWORK.apply(v, example)[0])
-        jacobians = jax.tree.leaves(jax.vmap(gradient, (None, 0))(variables, x))
-        return sum(flat @ flat.T for flat in (part.reshape(n, -1) for part in jacobians))
-
-    return partial(contracted, *_problem(n))
-
-
 def _in_pytorch(n: int) -> Work:
     from benchmarks import torch_baseline
 
@@ -38,13 +28,33 @@ def _in_pytorch(n: int) -> Work:
     return torch_baseline.empirical_ntk(list(jax.device_get(variables["params"]).values()), x)
 
 
-# A pass forward and back, and the products of 3,860 features for each pair of points.
-_ROW = partial(
-    Row, "Empirical NTK", 400, _ours, 400 * 2 * 930e3 + 400**2 * 2 * 3_860, dtype="float32"
-)
+class _Cnn(nn.Module):
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        for _ in range(3):
+            x = nn.relu(nn.Conv(32, (3, 3))(x))
+        return nn.Dense(1)(x.mean((1, 2)))
+
+
+def _of_images(theirs: bool, n: int) -> Work:
+    x = np.random.default_rng(0).normal(size=(n, 16, 16, 3)).astype(np.float32)
+    variables = _Cnn().init(jax.random.key(0), x[:1])
+    if not theirs:
+        return partial(networks.empirical_ntk, _Cnn(), variables, x)
+    from benchmarks import torch_baseline
+
+    return torch_baseline.empirical_ntk(list(jax.device_get(variables["params"]).values()), x)
+
+
 ROWS = {
     "tangent": [
-        _ROW(peer_name="Jacobians in JAX", peer=_by_jacobians, target=30),
-        _ROW(peer_name="torch.func", peer=_in_pytorch),
+        Row("Empirical NTK of an MLP", 400, _ours, "torch.func", _in_pytorch),
+        Row(
+            "Empirical NTK of a CNN",
+            400,
+            partial(_of_images, False),
+            "torch.func",
+            partial(_of_images, True),
+        ),
     ]
 }

@@ -133,10 +133,14 @@ def empirical_ntk(layers: list[dict[str, np.ndarray]], x: np.ndarray) -> Callabl
 
     def f(weights: list[dict[str, torch.Tensor]], h: torch.Tensor) -> torch.Tensor:
         for index, layer in enumerate(weights):
-            h = (h.relu() if index else h) @ layer["kernel"] + layer["bias"]
+            h = h.relu() if index else h
+            if layer["kernel"].ndim == 4:
+                h = torch.conv2d(h, layer["kernel"].permute(3, 2, 0, 1), layer["bias"], padding=1)
+            else:
+                h = (h.mean((1, 2)) if h.ndim == 3 else h) @ layer["kernel"] + layer["bias"]
         return h[0]
 
-    inputs = torch.tensor(x)
+    inputs = torch.tensor(np.moveaxis(x, -1, 1))
 
     def work() -> np.ndarray:
         jacobians = torch.func.vmap(torch.func.grad(f), (None, 0))(weights, inputs)

@@ -115,48 +115,29 @@ def _widest(width: int) -> Work:
 
 
 _SHORT_SGD = partial(_their_sgd, epochs=250)
-# A neuron takes about 15 operations a step with ReLU, and 30 more for the sine and cosine.
-_SGD_FLOPS = 2_500 * 15 * 20_000 * (15 + 45)
 # A tenth of the epochs, since PyTorch takes as long over a step there as on a CPU.
 ON_AN_ACCELERATOR = [
     Row(
         f"SGD for 250 epochs, {name}",
         20_000,
         partial(sgd, draws, epochs=250),
-        0,
-        0,
         "PyTorch",
         _SHORT_SGD,
-        peer_repeats=draws,
+        draws,
     )
     for draws, name in ((1, "both networks"), (_DRAWS, f"{_DRAWS} draws of both"))
 ]
-# A full gradient takes 4·d + 6·outputs = 60 operations a point and neuron; RKC needs about 5,000.
 ROWS = {
     "sgd": [
-        Row(
-            "SGD, both networks",
-            20_000,
-            partial(sgd, 1),
-            _SGD_FLOPS,
-            0,
-            "PyTorch",
-            _their_sgd,
-            50,
-            "float32",
-        ),
+        Row("SGD, both networks", 20_000, partial(sgd, 1), "PyTorch", _their_sgd),
     ],
     "draws": [
         Row(
             f"SGD, {_DRAWS} draws of both",
             20_000,
             partial(sgd, _DRAWS),
-            _DRAWS * _SGD_FLOPS,
-            0,
             "PyTorch",
             _their_sgd,
-            50,
-            "float32",
             _DRAWS,
         ),
     ],
@@ -165,35 +146,18 @@ ROWS = {
             "20 gradients on the line, n = 256",
             65_536,
             partial(_gradients, False, 256),
-            20 * 50 * 65_536,
-            0,
             "the plain path",
             partial(_gradients, True, 256),
-            30,
-            "float32",
         ),
-        *(
-            Row(
-                f"the same, n = {n:,}",
-                65_536,
-                partial(_gradients, False, n),
-                20 * 50 * 65_536,
-                dtype="float32",
-            )
-            for n in (16, 1_024)
-        ),
-        Row("Flow to t = 100 on 8 points", 10**6, _widest, 0, 300 * 100e6, dtype="float32"),
+        Row("Flow to t = 100 on 8 points", 10**6, _widest),
     ],
-    "alexnet": [  # an image takes 140 million operations by direct convolution
+    "alexnet": [
         Row(
             "AlexNet steps",
             1_280,
             partial(_alexnet_steps, False),
-            1_280 * 140e6,
-            0,
             "PyTorch",
             partial(_alexnet_steps, True),
-            dtype="float32",
         ),
     ],
     "stiff": [
@@ -201,11 +165,8 @@ ROWS = {
             "Full-batch flow by RKC",
             1_000,
             partial(flow, networks.RKC()),
-            5e3 * 60 * 100 * 1e3,
-            0,
             "Euler",
             partial(flow, EULER),
-            dtype="float32",
         ),
     ],
 }

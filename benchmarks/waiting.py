@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import jax
@@ -71,38 +70,29 @@ def _first_fit(theirs: bool, _: int) -> Work:
     return lambda: subprocess.run([sys.executable, "-c", code], check=True).returncode
 
 
-def _default_fits(name: str, n: int, most: int) -> list[Row]:
-    # Some 500 Krylov vectors, and then the fit itself.
+def _default_fits(name: str, n: int) -> list[Row]:
     return [
         Row(
             f"Choosing {kind} and fitting, {name}",
             n,
             partial(_fit, name, kind, True),
-            1_400 * n**2,
-            0,
             f"a fixed {kind}",
             partial(_fit, name, kind, False),
-            1 / most,
         )
         for kind in ("alpha", "t")
     ]
 
 
-# A point and a neuron take 6·(d + 1) + 6·outputs operations, and the sine 45 more.
 ROWS = {
     "gradient": [
         Row(
             f"Gradient, {'spiky' if spiky else 'ReLU'}, d = {d}, outputs = {k}",
             131_072,
             ours,
-            _POINTS * 131_072 * (6 * (d + 1 + k) + 45 * spiky),
-            0,
             peer,
             partial(_gradient, peer, spiky, d, k),
-            1 if peer == "torch.compile" else 3 if d == 50 else 10,
-            "float32",
         )
-        for spiky, d, k in product((False, True), (3, 5, 50), (1, 8))
+        for spiky, d, k in ((False, 5, 1), (True, 5, 1), (False, 50, 8))
         for ours in [partial(_gradient, "", spiky, d, k)]  # one object, which is measured once
         for peer in ("PyTorch", "torch.compile")
     ],
@@ -111,26 +101,19 @@ ROWS = {
             "Ten steps of two wide runs",
             131_072,
             partial(_steps, True),
-            20 * _POINTS * 131_072 * 30,
-            0,
             "one run after the other",
             partial(_steps, False),
-            1,
-            "float32",
         ),
     ],
-    "default": _default_fits("d = 8", 4_000, 5),
+    "default": _default_fits("d = 8", 4_000),
     "first": [
         Row(
             "The first fit of a process, with its imports",
             300,
             partial(_first_fit, False),
-            0,
-            0,
             "scikit-learn",
             partial(_first_fit, True),
-            1 / 1.5,
         ),
     ],
-    "kin40k": _default_fits("kin40k", 36_000, 3),
+    "kin40k": _default_fits("kin40k", 36_000),
 }

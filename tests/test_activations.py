@@ -46,6 +46,7 @@ def test_series_match_mpmath(gamma, kind):
 
 
 @pytest.mark.parametrize("wide", [True, False])
+@pytest.mark.compiler
 def test_series_work_under_jit_grad_and_vmap(wide):
     series, frequency = gaussian_spike(0.05, "nngp"), 40**0.5
     with jax.enable_x64(wide):
@@ -94,6 +95,7 @@ def test_relu_has_its_known_coefficients_and_kernel(rng):
 
 
 @pytest.mark.parametrize("kind", ["ntk", "nngp"])
+@pytest.mark.slow
 def test_a_wide_network_has_the_kernel_that_its_activation_came_from(rng, kind):
     x = data.sphere(rng, 5, 2)
     network = MirroredNetwork(100_000, activation=gaussian_spike(1.0, kind), scaling="plain")
@@ -107,6 +109,7 @@ def test_a_wide_network_has_the_kernel_that_its_activation_came_from(rng, kind):
     )  # four standard errors
 
 
+@pytest.mark.compiler
 def test_the_fast_sine_and_its_derivative_are_within_1e_minus_6():
     turns = jnp.asarray(
         np.r_[np.linspace(-1, 1, 20_001), np.linspace(-300, 300, 20_001)], jnp.float32

@@ -65,7 +65,9 @@ def test_public_docstrings_describe_each_argument_and_have_an_example(package):
             assert "Returns:" in member.__doc__ or signature.return_annotation is None, name
         if inspect.isfunction(member) or "Args:" in member.__doc__:
             for argument in set(inspect.signature(member).parameters) - {"parent", "name"}:
-                assert f"{argument}: " in member.__doc__, f"{name} lacks {argument}"
+                assert argument[0] == "_" or f"{argument}: " in member.__doc__, (
+                    f"{name} lacks {argument}"
+                )
 
 
 def test_the_readmes_numbers_are_those_of_the_stored_results():

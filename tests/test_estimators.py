@@ -48,10 +48,13 @@ X, Y = make_friedman1(80, 5, noise=1.0, random_state=0)
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "estimator",
-    [*KERNEL_ESTIMATORS, KernelClassifier(), *NETWORKS, *SPIKY],
+    [
+        *KERNEL_ESTIMATORS,
+        KernelClassifier(),
+        *(pytest.param(e, marks=pytest.mark.slow) for e in NETWORKS + SPIKY),
+    ],
     ids=lambda e: type(e).__name__,
 )
-@pytest.mark.slow
 def test_scikit_learns_checks_pass_with_no_exception(estimator):
     outcomes = check_estimator(estimator, on_fail=None)
     assert len(outcomes) > 40

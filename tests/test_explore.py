@@ -26,6 +26,7 @@ def test_the_spikes_kernel_is_nearly_that_of_its_activation():
     assert own.training_error < 1e-20
 
 
+@pytest.mark.slow
 def test_the_command_writes_one_file_opens_it_and_spares_others(repro, monkeypatch, tmp_path):
     opened, view = [], explore.spikes()
     monkeypatch.setattr("webbrowser.open", opened.append)

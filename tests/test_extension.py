@@ -82,6 +82,7 @@ def claims(result):
 }
 
 
+@pytest.mark.slow
 def test_five_new_files_make_a_figure(python, tmp_path):
     shutil.copytree(Path(repro.__file__).parent, tmp_path / "repro")
     for name, text in NEW_FILES.items():

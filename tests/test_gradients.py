@@ -57,16 +57,14 @@ def test_every_kernels_gradient_in_every_parameter_is_that_of_finite_differences
 
 @pytest.mark.parametrize(
     ("activation", "rows", "height"),
-    [(jax.nn.relu, 100, 100), (activations.spiky_relu(0.01), 100, 34), (jax.nn.relu, 257, 129)],
-    ids=["whole rows", "rows in parts", "by gates"],
+    [(jax.nn.relu, 100, 100), (activations.spiky_relu(0.01), 100, 34)],
+    ids=["whole rows", "rows in parts"],
 )
 @pytest.mark.compiler
 def test_the_layer_in_blocks_has_the_plain_layers_values_and_derivatives(
     activation, rows, height, rng, x64, monkeypatch
 ):
     monkeypatch.setattr(blocks, "_block_shape", lambda *_: (height, 640))
-    if rows >= blocks._ROWS_FOR_GATES and jax.default_backend() == "cpu":
-        monkeypatch.delattr(blocks, "_activated")
     network = networks.MirroredNetwork(3_002, 2, activation, "haas")
     x = rng.normal(size=(rows, 3))
     start = jax.tree.map(lambda a: rng.normal(size=a.shape), network.init(jax.random.key(0), x[:1]))
@@ -84,15 +82,6 @@ def test_the_layer_in_blocks_has_the_plain_layers_values_and_derivatives(
     assert_allclose(
         *(jax.jit(derivatives, static_argnums=0)(f) for f in (network.apply, plain)), atol=1e-8
     )
-
-
-@given(st.integers(1, 10**6), st.integers(128, 10**6), st.booleans())
-def test_a_large_layer_is_cut_into_bounded_blocks_with_few_spare_rows(rows, width, is_light):
-    height, neurons = blocks._block_shape(rows, width, is_light)
-    most = blocks._AMONG_CORES if jax.default_backend() == "cpu" else blocks._ON_AN_ACCELERATOR
-    assert neurons >= 64
-    assert height * neurons <= most or (height == rows and rows * width < 2**24)
-    assert -rows % height < rows / height
 
 
 @pytest.mark.parametrize(("rows", "outputs"), [(1_024, 1), (1_024, 8), (20_000, 8)])

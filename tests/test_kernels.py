@@ -56,6 +56,7 @@ def test_sine_kernels_match_neural_tangents(x64, stax, rng):
         assert_allclose(ours(x1, x2), stax.serial(*layers)[2](x1, x2, kind), rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_any_activation_matches_neural_tangents(x64, stax, rng):
     x1, x2 = rng.normal(size=(2, 5, 2)) / 2
     kernel_fn = stax.serial(stax.Dense(1, 2**0.5, 1), stax.Erf(), stax.Dense(1, 2**0.5, 1))[2]
@@ -203,6 +204,7 @@ def test_a_huge_gram_matrix_is_refused():
         ReluNTK()(np.zeros((2_000_000, 1)))
 
 
+@pytest.mark.slow
 def test_imports_change_no_setting_and_leave_neural_tangents_alone(python):
     done = python(
         "-c",

@@ -64,6 +64,7 @@ def test_human_labels_are_opened_only_if_they_are_known_and_belong_to_the_images
         data.load_cifar10n(file, images)
 
 
+@pytest.mark.slow
 def test_the_kernel_classifier_stops_interpolates_or_has_spikes():
     spikes = SpikySmooth(ReluNTK(), Laplace(1e-3), 100.0)
     stopped, plain, spiky = (

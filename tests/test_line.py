@@ -37,6 +37,7 @@ DYADIC = st.integers(-8, 8).map(lambda k: k / 4)
 # Three points take the plain way, a few more are compared with each kink, and many are searched.
 @pytest.mark.parametrize(("points", "outputs"), [(3, 1), (5, 2), (12, 1), (33, 1), (33, 2)])
 @given(arrays(float, (3, 12), elements=DYADIC), st.data())
+@pytest.mark.compiler
 def test_values_and_derivatives_equal_the_plain_networks_at_every_tie(points, outputs, own, data):
     (w, b, a), x = own, data.draw(arrays(float, points, elements=DYADIC))
     own = {"w": w[None], "b_hidden": b, "a": np.array([a, b][:outputs]), "b": a[:outputs]}

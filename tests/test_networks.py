@@ -187,6 +187,7 @@ def test_sgd_matches_a_loop_written_by_hand(x64, batch_size):
     assert_allclose(history.loss[-1], np.mean((history(x)[:, 0] - Y) ** 2) / 2)
 
 
+@pytest.mark.slow
 def test_the_spiky_network_interpolates_and_splits_into_its_parts(optimised):
     x, y = data.haas_points()
     network = MirroredNetwork(20_000, 1, activations.spiky_relu(), "haas")

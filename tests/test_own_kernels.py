@@ -112,6 +112,7 @@ def test_the_largest_learning_rate_is_where_descent_turns_unstable(rng):
     assert_allclose(largest(np.multiply.outer(gram, np.eye(3))), largest(gram, y_train_size=18))
 
 
+@pytest.mark.slow
 def test_an_estimator_with_a_stax_kernel_opens_in_another_process(stax, python, tmp_path):
     kernel = kernels.StaxKernel(stax.serial(stax.Dense(1, 1, 1), stax.Erf(), stax.Dense(1))[2])
     model = estimators.KernelRidgeRegressor(kernel, 1.0).fit([[0], [1]], [1, 3])

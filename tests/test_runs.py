@@ -55,6 +55,7 @@ def test_mistakes_get_a_short_message(python, arguments, said):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_run_plot_verify_and_gallery(python, repro, tmp_path):
     assert (
         python(

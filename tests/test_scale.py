@@ -120,6 +120,7 @@ def test_lanczos_checks_its_last_whole_block_whatever_its_budget(rng):
     assert (solved[0], solved[-1]) == (False, True)
 
 
+@pytest.mark.compiler
 def test_the_fused_product_equals_the_matrixs_over_ragged_blocks(rng, monkeypatch):
     monkeypatch.setattr(_products, "_TILE_ON_A_CPU", 8)
     monkeypatch.setattr(_products, "_BLOCK", 24)
@@ -130,8 +131,9 @@ def test_the_fused_product_equals_the_matrixs_over_ragged_blocks(rng, monkeypatc
 
 
 @pytest.mark.parametrize("width", [1, 4, 10])
+@pytest.mark.compiler
 def test_the_stored_product_equals_the_matrixs_on_one_core_and_on_several(rng, monkeypatch, width):
-    monkeypatch.setattr(_stored, "_TILE", 8)
+    monkeypatch.setattr(Laplace, "most_rows", lambda *_: 8)
     monkeypatch.setattr("repro._core.cores.usable", lambda: [0, 1, 2])
     for n in 1, 30, 101:
         x, vectors = rng.normal(size=(n, 2)), rng.normal(size=(n, width))

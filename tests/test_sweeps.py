@@ -96,6 +96,7 @@ def test_no_room_on_disk_and_a_damaged_file_are_made_good(tmp_path):
     assert table(tmp_path) == good
 
 
+@pytest.mark.slow
 def test_a_failing_run_leaves_the_rest_and_sets_the_status(tmp_path):
     status, said = finish(start(tmp_path, "--grid", f"test_size={10**13},50"))
     assert (status, "failed" in said) == (1, True)

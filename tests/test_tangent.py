@@ -92,7 +92,7 @@ class Cnn(nn.Module):
 
 
 @pytest.fixture
-def images(rng, optimised):
+def images(rng):
     x = rng.normal(size=(45, 6, 6, 1))
     return networks.TangentKernel(Cnn(), networks.initial_variables(Cnn(), x)), x, x[:, 2, 2, 0]
 

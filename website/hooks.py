@@ -25,7 +25,6 @@ _AS_THEY_ARE = (
     "LICENSE",
     "CITATION.cff",
     "docs/*.md",
-    "benchmarks/results/*.md",
     "notebooks/*.ipynb",
     *(f"figures/{paper}/*.*" for paper in gallery.PAPERS),
 )

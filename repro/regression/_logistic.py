@@ -13,7 +13,7 @@ from repro._core import memory, progress
 from repro._core.types import Floats
 from repro.errors import InputError, TooLargeError
 from repro.regression._fit import Expansion, Fit
-from repro.regression._gram import cross_gram, require_definite
+from repro.regression._gram import cross_gram, gram_diagonal, require_definite
 from repro.regression._problem import Problem
 
 _MOST_UNKNOWNS = 8_000  # the Jacobian is factored some dozen times a decade
@@ -59,9 +59,11 @@ def flow(problem: Problem, times: Floats) -> Fit:
     size = 24 * (len(problem.x) ** 2 + problem.y.size * times.size)
     memory.require("The cross-entropy flow", size, "Use fewer points or times.")
     (n, outputs), shares = problem.y.shape, problem.counts[:, None] / problem.rows
+    # The loss curves by at most ½ in the logits, and the trace bounds the kernel's eigenvalues.
+    curvature = float(shares[:, 0] @ gram_diagonal(problem.kernel, problem.x)) / 2
+    is_explicit = _is_explicit(problem, curvature, times.max())
     gram = cross_gram(problem.kernel, problem.x, problem.x)
-    values = np.linalg.eigvalsh(shares**0.5 * gram * shares.T**0.5).astype(float)
-    require_definite(problem.kernel, values)
+    require_definite(problem.kernel, np.linalg.eigvalsh(gram).astype(float))
     mass = problem.y.sum(1, keepdims=True) if outputs > 1 else 1.0
     against = _of_the_others(problem.y) if outputs > 1 else 1 - problem.y
 
@@ -77,10 +79,7 @@ def flow(problem: Problem, times: Floats) -> Fit:
 
     rising, places = np.unique(times, return_inverse=True)
     path, floor = np.zeros((len(rising), n * outputs)), 1e-10 / (n * (gram.max() or 1))
-    # The loss curves by at most ½ in the logits.
-    method = (
-        RK45 if _is_explicit(problem, values[-1] / 2, rising[-1]) else partial(BDF, jac=jacobian)
-    )
+    method = RK45 if is_explicit else partial(BDF, jac=jacobian)
     steps = method(velocity, 0, path[0], rising[-1], rtol=1e-8, atol=floor)
     for row, t in progress.track(enumerate(rising), "flow"):
         while steps.t < t:

@@ -14,6 +14,7 @@ from flax.linen.module import InterceptorContext
 from jaxtyping import Array
 
 from repro._core.types import PyTree
+from repro.errors import InputError
 from repro.networks._pair import (
     IN_TRAINING,
     NO_OPTIONS,
@@ -138,6 +139,10 @@ class Linen(Pair):
 
 
 def adapted(network: Network) -> Adapted | None:
+    if inspect.isclass(network) and issubclass(network, nn.Module):
+        raise InputError(
+            f"Give a linen module with its settings, such as {network.__name__}(…), not its class."
+        )
     if not isinstance(network, nn.Module):
         return None
     module, held = (network, None) if network.scope is None else network.unbind()

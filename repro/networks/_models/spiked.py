@@ -181,6 +181,19 @@ class Spiked(Wrapper):
             self.points, self.groups = _Sites.of(self.points, self.groups), None  # type: ignore[arg-type]
         super().__post_init__()
 
+    @nn.compact
+    def __call__(
+        self,
+        x: Array,
+        parts: bool = False,
+        index: Array | None = None,
+        *,
+        training: bool = True,
+        **options: object,
+    ) -> Array:
+        own = ({"parts": True} if parts else {}) | ({} if index is None else {"index": index})
+        return self._call(x, training, own | options)
+
     @nn.nowrap
     def _wrapping(self, inner: Pair) -> Wrapping:
         sites = self.points if isinstance(self.points, _Sites) else None

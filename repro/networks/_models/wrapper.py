@@ -111,10 +111,14 @@ class Wrapper(Stored):
     @nn.nowrap
     def _as_pair(self) -> Adapted | None:
         """None for a subclass with a call of its own."""
-        return self._adapted() if type(self).__call__ is Wrapper.__call__ else None
+        return self._adapted() if type(self).__call__.__module__.startswith("repro.") else None
 
     @nn.compact
     def __call__(self, x: Array, *, training: bool = True, **options: object) -> Array:
+        return self._call(x, training, options)
+
+    @nn.nowrap
+    def _call(self, x: Array, training: bool, options: Options) -> Array:
         (pair, held), scope = self._adapted(), self.scope
         assert scope is not None
         keys = {name: stream.as_jax_rng() for name, stream in scope.rngs.items()}
