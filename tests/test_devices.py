@@ -148,7 +148,8 @@ def public_programs():
 
 @pytest.mark.parametrize("name", public_programs())
 @pytest.mark.slow
-def test_no_product_of_a_public_function_or_its_gradient_escapes_full_precision(name):
+def test_no_product_of_a_public_function_or_its_gradient_escapes_full_precision(name, monkeypatch):
+    monkeypatch.setattr("repro.networks._tangent.features.plan", Plan)  # that of an accelerator
     program = jax.jit(jax.value_and_grad(lambda x: public_programs()[name](x).sum()))
     text = program.trace(np.ones((3, 20), np.float32)).lower(lowering_platforms=("cuda",)).as_text()
     products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)

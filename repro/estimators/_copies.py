@@ -23,7 +23,7 @@ _FAR_CLOSER = 5  # times
 _BY_CHANCE = 0.1  # the repeats of a row that independent columns would give
 _MOST_REPEATS = 1_000
 _SEARCHED_DIMENSIONS = 8  # in more, a tree is no quicker than all distances
-_NUMBERS_AT_ONCE = 2**22
+_ELEMENTS_AT_ONCE = 2**22
 
 
 def _unit(weights: Floats) -> float:
@@ -111,7 +111,7 @@ def _families(sample: Sample) -> np.ndarray:
     search = _Search(sample.X.reshape(n, -1), sample.y.reshape(n, -1))
     rows, count, pairs = search.tree.indices, 4, []
     while len(rows) and count < 4 * n:
-        size = max(1, _NUMBERS_AT_ONCE // (count * (search.X.shape[1] + search.y.shape[1])))
+        size = max(1, _ELEMENTS_AT_ONCE // (count * (search.X.shape[1] + search.y.shape[1])))
         found = [
             search.around(rows[i : i + size], min(count, n)) for i in range(0, len(rows), size)
         ]

@@ -6,7 +6,7 @@ from repro._core.types import Floats
 from repro.regression._filters import Ridge
 from repro.regression._solvers._interface import Decomposition
 
-_NUMBERS_AT_ONCE = 2**22
+_ELEMENTS_AT_ONCE = 2**22
 
 
 class LeftOut:
@@ -65,7 +65,7 @@ class LeftOut:
         is_dropped = spectrum.gains([Ridge(each) for each in strengths]) == 0
         unfitted = np.where(is_dropped, 1, 1 / (1 + spectrum.values[:, None] * strengths))
         for block in self._blocks:
-            most = max(1, _NUMBERS_AT_ONCE // (block.shape[1] * len(unfitted)))
+            most = max(1, _ELEMENTS_AT_ONCE // (block.shape[1] * len(unfitted)))
             for start in range(0, len(block), most):
                 total += self._squares(block[start : start + most], unfitted)
         return total / spectrum.problem.rows

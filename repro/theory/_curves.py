@@ -86,12 +86,12 @@ def _settled(
         found = predicted(modes := _tail.continued(spectrum, degrees))
         if _tail.is_complete(spectrum):
             return found
-        rivals = (
+        perturbed = (
             _tail.continued(spectrum, max(1, degrees * 3 // 4)),
             _tail.with_largest_rest(spectrum, modes),
         )
         allowed = _SETTLED * found + _NEGLIGIBLE * found.sum(0)
-        is_settled = np.all([abs(predicted(each) - found) <= allowed for each in rivals], (0, 1))
+        is_settled = np.all([abs(predicted(each) - found) <= allowed for each in perturbed], (0, 1))
         if is_settled.all():
             return found
         if spectrum._longer is None:

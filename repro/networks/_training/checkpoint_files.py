@@ -69,8 +69,8 @@ def _of_format_1(folder: Path, setup: Setup, seed: int, run: Run, origin: Origin
         _first_losses(rule, params) if rule else [], origin.programs["the network"].values
     ]
     for file in sorted(folder.glob(f"{digest.hexdigest()[:16]}-*.npz")):
-        witness = read(file, ["witness"])["witness"]
-        if np.allclose(np.r_[witness[:-3], witness[-2:]], wanted, 1e-4, 0, equal_nan=True):
+        stored = read(file, ["witness"])["witness"]  # its name in format 1
+        if np.allclose(np.r_[stored[:-3], stored[-2:]], wanted, 1e-4, 0, equal_nan=True):
             return file
     return None
 

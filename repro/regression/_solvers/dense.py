@@ -26,7 +26,7 @@ from repro.regression._problem import Problem
 from repro.regression._solvers import _band, _cholesky
 from repro.regression._solvers._interface import Decomposition, Solver
 
-_MOST_EIGENVECTORS = 32_766  # LAPACK counts its workspace of 2n² + 6n + 1 numbers in 32 bits
+_MOST_EIGENVECTORS = 32_766  # LAPACK counts its workspace of 2n² + 6n + 1 elements in 32 bits
 _POINTS_AT_ONCE = 1_024
 
 

@@ -90,9 +90,9 @@ class Parts:
         )
 
     def _part(self, label: str, config: Config, point: dict[str, Any], function: Function) -> Part:
-        rivals = self._labelled.setdefault(label, [])
-        rivals += [] if function in rivals else [function]
-        return Part(label, config, point, function, rivals.index(function))
+        namesakes = self._labelled.setdefault(label, [])
+        namesakes += [] if function in namesakes else [function]
+        return Part(label, config, point, function, namesakes.index(function))
 
     def _versions(self, stem: Path) -> list[Path]:
         """The files of this label and config, the newest first."""
