@@ -10,7 +10,7 @@ import numpy as np
 import tyro
 from tqdm import tqdm
 
-from benchmarks import scale, solvers, tangent, training, waiting
+from benchmarks import limits, scale, solvers, tangent, training, waiting
 from benchmarks.measure import Row, measure
 from repro._core import cores
 
@@ -26,6 +26,7 @@ Group = Literal[
     "wide",
     "alexnet",
     "tangent",
+    "limit",
     "cg",
     "product",
     "huge",
@@ -37,7 +38,7 @@ Group = Literal[
     "kin40k",
 ]
 
-_GROUPS = solvers.ROWS | training.ROWS | tangent.ROWS | scale.ROWS | waiting.ROWS
+_GROUPS = solvers.ROWS | training.ROWS | tangent.ROWS | limits.ROWS | scale.ROWS | waiting.ROWS
 _ONLY_IF_NAMED = "huge", "uci", "kin40k"  # ten minutes each; two need data, and uci 18 GB
 _COLUMNS = (
     "task",

@@ -1,4 +1,4 @@
-"""The empirical NTK of a 784-512-512-1 network, and of three convolutions. The size is the number of points."""
+"""The empirical NTK of a 784-512-512-1 network, and of a CNN. The size is the number of points."""
 
 from functools import partial
 

@@ -298,6 +298,14 @@ WRONG = {
         "regression the head fits": times("score", 0.99),
         "regression the head is": copied("score", "model", "plain", "head"),
     },
+    "beyond.convolutional": {
+        "Finite networks": levelled("widening_distance", "widening_m"),
+        "higher risk": copied("risk", "fit", "stopped", "interpolated"),
+        "do not halve": tilted("risk", "n", -1),
+        "every label": plus("misfit", 1e-3),
+        "the risk of the best": copied("risk", "fit", "interpolated", "spiky"),
+        "raise the accuracy": times("accuracy", 0.5, fit="spiky"),
+    },
     "beyond.human_noise": {
         "fits every label": times("training", 0.9999),
         "within two points": changed("is_right", lambda a: a * (a.image % 3 > 0), rho=800),

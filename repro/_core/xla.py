@@ -56,6 +56,20 @@ def unfused(function: Callable[..., Array]) -> Callable[..., Array]:
     return apart
 
 
+def stored(function: Callable[..., T], *arrays: Array) -> T:
+    """The function's results, computed once: 20× for the kernel of a pooled CNN.
+
+    On a CPU, XLA would fuse the function into each shifted use of them, and JAX 0.10 does so even
+    across an optimization barrier. It cannot across a conditional.
+    """
+    if not devices.is_cpu():
+        return function(*arrays)
+    shapes = jax.eval_shape(function := jax.jit(function), *arrays)
+    undefined = partial(jax.tree.map, lambda like: jnp.full_like(like, jnp.nan), shapes)
+    is_number = ~jnp.isnan(arrays[0].ravel()[0])
+    return jax.lax.cond(is_number, function, lambda *_: undefined(), *arrays)
+
+
 def transposed(x: Array) -> Array:
     """xᵀ as a matrix product: 5 to 8× for a product with a Gram matrix.
 

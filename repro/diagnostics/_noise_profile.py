@@ -19,6 +19,7 @@ from repro.diagnostics._report import (
     gathered_warnings,
     repeatable,
     rows_of,
+    sharing_a_matrix,
 )
 from repro.errors import InputError
 
@@ -185,8 +186,8 @@ def noise_profile(
         raise InputError(f"size must leave rows to test on, so at most {len(rows) - 5}; got {n}.")
     seed = checks.count("random_state", random_state, minimum=0)
     errors, missed = [], []
-    with gathered_warnings():
-        every = product(range(checks.count("draws", draws, minimum=2)), shares)
+    every = list(product(range(checks.count("draws", draws, minimum=2)), shares))
+    with gathered_warnings(), sharing_a_matrix(classifier, X, len(every) * n**2):
         for draw, share in progress.track(every, "fits"):
             rng = np.random.default_rng([seed, draw])  # so a larger share flips these and more
             train, test = np.split(rng.permutation(rows)[: n + _MOST_HELD_OUT], [n])

@@ -20,6 +20,7 @@ from repro.diagnostics._report import (
     gathered_warnings,
     repeatable,
     rows_of,
+    sharing_a_matrix,
 )
 from repro.errors import AccuracyWarning, InputError
 
@@ -238,7 +239,10 @@ def overfitting(
     rng = np.random.default_rng(checks.count("random_state", random_state, minimum=0))
     orders = [rng.permutation(rows) for _ in range(checks.count("draws", draws, minimum=2))]
     spread, found = targets.std(0).mean() / 2 or 1.0, []
-    with gathered_warnings() as warned:
+    with (
+        gathered_warnings() as warned,
+        sharing_a_matrix(estimator, X, len(orders) * counts[-1] ** 2),
+    ):
         for order, n in progress.track(product(orders, counts), "fits"):
             train, new = order[:n], order[counts[-1] :][:_MOST_HELD_OUT]
             noise = spread * rng.standard_normal(targets[train].shape)

@@ -5,14 +5,16 @@ import html
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags
 
+from repro import regression
 from repro._core import checks
 from repro._core.types import Floats
 from repro._core.warn import warn, withheld
@@ -88,6 +90,14 @@ def gathered_warnings() -> Iterator[set[type[Warning]]]:
     kinds.update(held)
     for kind in kinds - {AccuracyWarning, ConvergenceWarning}:
         warn(held[kind], kind)
+
+
+def sharing_a_matrix(estimator: BaseEstimator, X: Any, entries: int) -> AbstractContextManager:  # noqa: ANN401
+    """For fits to parts of X with so many Gram entries in all. A costly kernel is computed once."""
+    if get_tags(estimator).input_tags.pairwise:
+        raise InputError("A diagnosis draws its own rows. Give it the kernel and the examples.")
+    is_worth_it = isinstance(X, np.ndarray) and X.dtype.kind in "fiub" and len(X) ** 2 <= entries
+    return regression._computing_once(X) if is_worth_it else nullcontext()
 
 
 def rows_of(X: ArrayLike) -> tuple[Any, np.ndarray]:

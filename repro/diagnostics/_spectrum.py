@@ -37,7 +37,7 @@ def _power_law(eigenvalues: Floats, ranks: np.ndarray) -> Floats:
 
 def _decay_error(kernel: Kernel, inputs: Floats, ranks: np.ndarray) -> float:
     """By the jackknife, which leaves out one part of the rows at a time."""
-    gram, part = np.asarray(kernel(inputs)), np.arange(len(inputs)) % _PARTS
+    gram, part = regression._gram_matrix(kernel, inputs), np.arange(len(inputs)) % _PARTS
     rests = (gram[np.ix_(part != k, part != k)] for k in progress.track(range(_PARTS), "spectra"))
     slopes = np.array([_power_law(np.linalg.eigvalsh(rest)[::-1], ranks)[0] for rest in rests])
     return float(jackknife_error(slopes))
@@ -202,16 +202,18 @@ def spectrum(
     counts = checked_sizes(sizes, total // 2, total - 5)
     orders = [rng.permutation(total) for _ in range(checks.count("draws", draws, minimum=2))]
 
-    values, powers = regression.gram_spectrum(kernel, inputs, targets)
-    if not (values[0] > 0 and np.ptp(targets, axis=0).any()):
-        raise InputError(
-            "The kernel is 0 at every row, or y is constant, so there is nothing to decompose."
-        )
-    values, errors = values.clip(1e-2 * _ROUNDING * values[0]), []
-    with withheld(AccuracyWarning):  # the measured curve shows the harm
-        for order, n in progress.track(product(orders, counts), "fits"):
-            fit = regression.ridge(kernel, inputs[order[:n]], targets[order[:n]], alpha)
-            errors.append(((fit(inputs[order[n:]]) - targets[order[n:]]) ** 2).sum(1).mean())
+    with regression._computing_once(inputs):
+        values, powers = regression.gram_spectrum(kernel, inputs, targets)
+        if not (values[0] > 0 and np.ptp(targets, axis=0).any()):
+            raise InputError(
+                "The kernel is 0 at every row, or y is constant, so there is nothing to decompose."
+            )
+        values, errors = values.clip(1e-2 * _ROUNDING * values[0]), []
+        with withheld(AccuracyWarning):  # the measured curve shows the harm
+            for order, n in progress.track(product(orders, counts), "fits"):
+                fit = regression.ridge(kernel, inputs[order[:n]], targets[order[:n]], alpha)
+                errors.append(((fit(inputs[order[n:]]) - targets[order[n:]]) ** 2).sum(1).mean())
+        decay_error = _decay_error(kernel, inputs, _ranks(values))
     predicted = theory.held_out_error(values, powers, counts, alpha)
     return SpectrumReport(
         values,
@@ -220,5 +222,5 @@ def spectrum(
         predicted,
         np.reshape(errors, (len(orders), -1)),
         float(powers.sum()),
-        _decay_error(kernel, inputs, _ranks(values)),
+        decay_error,
     )

@@ -53,7 +53,7 @@ def regression_data(
         rows, y = validate_data(
             estimator, X, y, dtype=np.float64, multi_output=True, y_numeric=True, allow_nd=images
         )
-    n = len(rows)
+    rows, n = estimator._examples(rows), len(rows)
     each = checks.weights("sample_weight", weights, n)
     sample = Sample(rows, checks.targets(y, n), each, _numbered(groups, n)).merged()
     return estimator._with_standard_y(estimator._with_standard_x(sample))
@@ -72,7 +72,7 @@ def classification_data(
     with _CHECKING:
         rows, labels = validate_data(estimator, X, y, dtype=np.float64, allow_nd=images)
         check_classification_targets(labels)
-    each = checks.weights("sample_weight", weights, len(rows))
+    rows, each = estimator._examples(rows), checks.weights("sample_weight", weights, len(rows))
     classes = np.unique(labels[each > 0])
     if len(classes) < 2:
         raise InputError("y holds only one class; a classifier needs two or more.")

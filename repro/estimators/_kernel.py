@@ -11,9 +11,16 @@ from repro._core import checks
 from repro._core.types import Floats
 from repro._core.warn import withheld
 from repro.errors import RepeatedInputWarning
-from repro.estimators._base import RandomState, new_rows
+from repro.estimators import _precomputed
+from repro.estimators._base import RandomState
 from repro.estimators._copies import originals, units
-from repro.estimators._kernel_base import DEFAULT_KERNEL, KernelEstimator, PathEstimator, Tune
+from repro.estimators._kernel_base import (
+    DEFAULT_KERNEL,
+    GivenKernel,
+    KernelEstimator,
+    PathEstimator,
+    Tune,
+)
 from repro.estimators._sample import Sample
 from repro.estimators._units import NormalizeX
 from repro.kernels import Kernel
@@ -39,9 +46,9 @@ class _Regularised(PathEstimator):
         )
         self._data, self._weights = sample[:2], sample.weights
         if isinstance(value, str):
-            self.path_, value, fit = self._choose(name, rows := units(sample), self.candidates)
             # A chosen fit stops short of the data, so replicates are no surprise.
-            with withheld(RepeatedInputWarning):
+            with regression._computing_once(sample.X), withheld(RepeatedInputWarning):
+                self.path_, value, fit = self._choose(name, rows := units(sample), self.candidates)
                 self.fit_ = fit or self._solved(self.kernel_, value)
         else:
             self.path_, value, rows = None, checks.one_number(name, value), None
@@ -63,17 +70,18 @@ class _Regularised(PathEstimator):
         return type(self)._method(self.fit_.kernel, X, y, value, solver="dense")
 
     def _predict_along(self, X: ArrayLike, values: ArrayLike | None) -> Floats:
-        rows = new_rows(self, X)
+        rows = self._new_rows(X)
         if values is None:
             values = self.path_[self._name] if self.path_ else [getattr(self, f"{self._name}_")]
-        return self._in_units_of_y(self._solved(self.fit_.kernel, values)(rows))
+        return self._in_units_of_y(self._predicted(self._solved(self.fit_.kernel, values), rows))
 
 
 class KernelFlowRegressor(_Regularised):
     """Gradient flow stopped at time t: f = K(·,X) K⁻¹ (I − e^{−tK/n}) y.
 
     Args:
-        kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`.
+        kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`. With "precomputed",
+            X is K(x, x) in `fit`, and K(new, x) afterwards.
         t: A time, infinity included, or a way to choose one: "auto" for cross-validation,
             "validation" for one held-out part, or "gcv" for generalised cross-validation.
         candidates: The times to choose among. By default they are a wide geometric grid.
@@ -99,10 +107,11 @@ class KernelFlowRegressor(_Regularised):
     """
 
     _name, _method = "t", regression.gradient_flow
+    t_: float
 
     def __init__(
         self,
-        kernel: Kernel = DEFAULT_KERNEL,
+        kernel: GivenKernel = DEFAULT_KERNEL,
         t: float | str = "auto",
         *,
         candidates: ArrayLike | None = None,
@@ -121,12 +130,26 @@ class KernelFlowRegressor(_Regularised):
         """Predictions (times, rows, …) at the times t, by default `path_.t`, from one solve."""
         return self._predict_along(X, t)
 
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:  # type: ignore[override]
+        """The predictions, and with `return_std` their standard deviations over random starts.
+
+        These are of wide networks with this NTK that are trained on the scaled y, as in
+        `regression.flow_variance`.
+        """
+        mean = super().predict(X)
+        if not return_std:
+            return mean
+        _precomputed.refuse(self.kernel, "return_std")
+        variance = regression.flow_variance(self.fit_, self.t_, self._new_rows(X))
+        return mean, np.multiply.outer(np.sqrt(variance), self.y_std_ * np.ones(mean.shape[1:]))
+
 
 class KernelRidgeRegressor(_Regularised):
     """f = K(·,X) (K + alpha·I)⁻¹ y, as scikit-learn's `KernelRidge`.
 
     Args:
-        kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`.
+        kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`. With "precomputed",
+            X is K(x, x) in `fit`, and K(new, x) afterwards.
         alpha: The ridge, or "auto", "gcv" or "validation", as for the t of `KernelFlowRegressor`.
             Up to about 1,500 rows, "auto" leaves out each row or group in turn.
         candidates: The ridges to choose among. By default they are a wide geometric grid.
@@ -160,7 +183,7 @@ class KernelRidgeRegressor(_Regularised):
 
     def __init__(
         self,
-        kernel: Kernel = DEFAULT_KERNEL,
+        kernel: GivenKernel = DEFAULT_KERNEL,
         alpha: float | str = "auto",
         *,
         candidates: ArrayLike | None = None,
@@ -198,7 +221,8 @@ class KernelRidgeRegressor(_Regularised):
         mean = super().predict(X)
         if not return_std:
             return mean
-        variance = regression.variance(self.fit_, self.alpha_, new_rows(self, X))
+        _precomputed.refuse(self.kernel, "return_std")
+        variance = regression.variance(self.fit_, self.alpha_, self._new_rows(X))
         unit = np.sqrt(self.amplitude_) * self.y_std_ * np.ones(mean.shape[1:])
         return mean, np.multiply.outer(np.sqrt(variance), unit)
 
@@ -207,7 +231,8 @@ class MinNormRegressor(KernelEstimator):
     """f = K(·,X) K⁻¹ y: the interpolant of least RKHS norm, which overfits fully.
 
     Args:
-        kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`.
+        kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`. With "precomputed",
+            X is K(x, x) in `fit`, and K(new, x) afterwards.
         solver: As in `regression.interpolate`.
         normalize_x: Scale the columns of X. "auto" does unless you gave a bandwidth.
         normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
@@ -225,7 +250,7 @@ class MinNormRegressor(KernelEstimator):
 
     def __init__(
         self,
-        kernel: Kernel = DEFAULT_KERNEL,
+        kernel: GivenKernel = DEFAULT_KERNEL,
         *,
         solver: str = "auto",
         normalize_x: NormalizeX = "auto",

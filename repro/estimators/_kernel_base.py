@@ -2,17 +2,19 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Bunch, check_random_state
+from sklearn.utils import Bunch, Tags, check_random_state
 
 from repro import regression
 from repro._core import checks, memory
 from repro._core.types import Floats
 from repro._core.warn import warn
+from repro.errors import InputError
+from repro.estimators import _precomputed
 from repro.estimators._base import (
     RandomState,
     hold_out,
@@ -22,11 +24,13 @@ from repro.estimators._base import (
     seed_of,
 )
 from repro.estimators._copies import originals, units
+from repro.estimators._precomputed import is_precomputed
 from repro.estimators._sample import Sample
 from repro.estimators._units import Estimator, Regressor
-from repro.kernels import Kernel, ReluNTK, _require_kernel
+from repro.kernels import Kernel, ReluNTK, _Matrix, _require_kernel
 
 Tune: TypeAlias = Literal["bandwidth", "per_feature"] | None
+GivenKernel: TypeAlias = Kernel | Literal["precomputed"]
 DEFAULT_KERNEL = ReluNTK()
 _TUNED_ROWS = 2_000
 
@@ -67,7 +71,8 @@ def _warn_if_too_narrow(kernel: Kernel, X: Floats) -> None:
 class WithKernel(Estimator):
     """Kernels are immutable, so `kernel__bandwidth` is set by making a new one."""
 
-    kernel: Kernel
+    kernel: Any  # a Kernel, or "precomputed"
+    kernel_: Kernel
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         return super().get_params(deep) | (_parameters("kernel", self.kernel) if deep else {})
@@ -81,8 +86,36 @@ class WithKernel(Estimator):
         return self
 
     def _has_own_units(self, X: Floats) -> bool:
-        _require_kernel("kernel", self.kernel)
-        return self.kernel.has_units()
+        return self.kernel.has_units() or self.kernel.takes_codes(X.shape[1:])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = is_precomputed(self.kernel)
+        return tags
+
+    def _takes_images(self) -> bool:
+        if not is_precomputed(self.kernel):
+            _require_kernel("kernel", self.kernel)
+        return isinstance(self.kernel, Kernel) and self.kernel.takes_images()
+
+    def _examples(self, rows: Floats) -> Floats:
+        """A precomputed matrix becomes `kernel_`, and its rows their numbers."""
+        if not is_precomputed(self.kernel):
+            return rows
+        self.kernel_ = _Matrix.of(matrix := _precomputed.checked(rows))
+        return _precomputed.numbers(matrix)
+
+    def _with_standard_x(self, sample: Sample) -> Sample:
+        if is_precomputed(self.kernel):
+            self.x_mean_, self.x_std_, self._fences = 0.0, 1.0, (-np.inf, np.inf)
+            return sample
+        return super()._with_standard_x(sample)
+
+    def _new_rows(self, X: ArrayLike) -> Floats:
+        return new_rows(self, X, self._takes_images())
+
+    def _predicted(self, fit: regression.Fit, rows: Floats) -> Floats:
+        return _precomputed.predicted(fit, rows) if is_precomputed(self.kernel) else fit(rows)
 
 
 class KernelEstimator(Regressor, WithKernel):
@@ -99,13 +132,20 @@ class KernelEstimator(Regressor, WithKernel):
         ridge: float | str,
     ) -> Sample:
         """The sample to fit. It sets `kernel_`, tuned under this ridge or else the best one."""
-        _require_kernel("kernel", self.kernel)
-        sample = regression_data(self, X, y, weights, groups)
-        offsets = sample.X - np.average(sample.X, axis=0, weights=sample.weights)
+        sample = regression_data(self, X, y, weights, groups, self._takes_images())
+        if self.tune is not None:
+            _precomputed.refuse(self.kernel, "tune")
+            if sample.X.ndim > 2 or self.kernel.takes_codes(sample.X.shape[1:]):
+                raise InputError("tune rescales the columns of a table. Leave it None here.")
+        if is_precomputed(self.kernel):
+            return sample
+        flat = sample.X.reshape(len(sample.X), -1)
+        offsets = flat - np.average(flat, axis=0, weights=sample.weights)
         radius = np.average((offsets**2).sum(1), weights=sample.weights) ** 0.5
         self.kernel_ = self.kernel.with_length(float(radius) if np.ptp(sample.X, 0).any() else 1.0)
         if self.tune is None:
-            if self.kernel.has_units() and not self.kernel.work_per_row(sample.X.shape[1:]):
+            is_cheap = sample.X.ndim == 2 and not self.kernel.work_per_row(sample.X.shape[1:])
+            if self.kernel.has_units() and is_cheap:
                 _warn_if_too_narrow(self.kernel_, sample.X)
             return sample
         checks.choice("tune, if not None,", self.tune, ("bandwidth", "per_feature"))
@@ -133,18 +173,19 @@ class KernelEstimator(Regressor, WithKernel):
 
         It holds the settings that `fit` has chosen fixed, so the prediction is linear in y.
         """
-        rows = new_rows(self, X)
+        _precomputed.refuse(self.kernel, "The smoother")
+        rows = self._new_rows(X)
         memory.require(
             f"The smoother of {len(rows):,} rows", 80 * len(rows) ** 2, "Use fewer rows."
         )
         mean = 1 / len(rows) if self.normalize_y else 0
         fit = self._refitted(rows, np.eye(len(rows)) - mean)
-        return lambda new: fit(new_rows(self, new)) + mean
+        return lambda new: fit(self._new_rows(new)) + mean
 
     def predict(self, X: ArrayLike) -> Floats:
         """The fitted function at any number of rows, evaluated in chunks."""
-        rows = new_rows(self, X)
-        return self._in_units_of_y(self.fit_(rows))
+        rows = self._new_rows(X)
+        return self._in_units_of_y(self._predicted(self.fit_, rows))
 
 
 class PathEstimator(KernelEstimator):

@@ -11,14 +11,14 @@ from repro._core import folds
 from repro._core.types import Floats
 from repro._core.warn import withheld
 from repro.errors import AccuracyWarning, RepeatedInputWarning
-from repro.estimators._base import RandomState, classification_data, decisions, new_rows, seed_of
+from repro.estimators import _precomputed
+from repro.estimators._base import RandomState, classification_data, decisions, seed_of
 from repro.estimators._calibration import Calibration, logits_of_shares
 from repro.estimators._copies import units
 from repro.estimators._kernel import KernelFlowRegressor
-from repro.estimators._kernel_base import DEFAULT_KERNEL, Tune, WithKernel
+from repro.estimators._kernel_base import DEFAULT_KERNEL, GivenKernel, Tune, WithKernel
 from repro.estimators._sample import Sample
 from repro.estimators._units import NormalizeX
-from repro.kernels import Kernel, _require_kernel
 
 _LEAST_ROWS, _ENOUGH_HELD_OUT = 5, 500
 
@@ -27,7 +27,8 @@ class KernelClassifier(ClassifierMixin, WithKernel):
     """`KernelFlowRegressor` on one-hot labels, stopped early or interpolating.
 
     Args:
-        kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`.
+        kernel: Any kernel. Its fields can be searched, as `kernel__bandwidth`. With "precomputed",
+            X is K(x, x) in `fit`, and K(new, x) afterwards.
         t: As in `KernelFlowRegressor`. Infinity fits every label. "auto" does that too if the
             kernel is `SpikySmooth`, whose spikes then take the place of the early stop.
         solver: As in `regression.ridge`.
@@ -50,7 +51,7 @@ class KernelClassifier(ClassifierMixin, WithKernel):
 
     def __init__(
         self,
-        kernel: Kernel = DEFAULT_KERNEL,
+        kernel: GivenKernel = DEFAULT_KERNEL,
         t: float | str = "auto",
         *,
         solver: str = "auto",
@@ -69,20 +70,30 @@ class KernelClassifier(ClassifierMixin, WithKernel):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
-        _require_kernel("kernel", self.kernel)
-        self.classes_, sample = classification_data(self, X, y, sample_weight, groups, False)
+        images = self._takes_images()
+        self.classes_, sample = classification_data(self, X, y, sample_weight, groups, images)
         self.prior_ = np.average(sample.y, axis=0, weights=sample.weights)
+        if self.tune is not None:
+            _precomputed.refuse(self.kernel, "tune")
+        kernel = self.kernel_ if _precomputed.is_precomputed(self.kernel) else self.kernel
         flow = KernelFlowRegressor(
-            self.kernel,
-            np.inf if self.t == "auto" and self.kernel.signal_and_spikes() else self.t,
+            kernel,
+            np.inf if self.t == "auto" and kernel.signal_and_spikes() else self.t,
             solver=self.solver,
             random_state=self.random_state,
             normalize_x=False,
             normalize_y=False,
             tune=self.tune,
-        ).fit(sample.X, sample.y - self.prior_, sample.weights, sample.groups)
-        self.t_, self.path_, self.kernel_, self.fit_ = flow.t_, flow.path_, flow.kernel_, flow.fit_  # type: ignore[attr-defined]
-        self._calibration = self._calibrated(units(sample))
+        )
+        with regression._computing_once(sample.X):
+            flow.fit(sample.X, sample.y - self.prior_, sample.weights, sample.groups)
+            self.t_, self.path_, self.kernel_, self.fit_ = (
+                flow.t_,
+                flow.path_,
+                flow.kernel_,
+                flow.fit_,
+            )
+            self._calibration = self._calibrated(units(sample))
         return self
 
     def _calibrated(self, rows: Sample) -> Calibration:
@@ -105,8 +116,8 @@ class KernelClassifier(ClassifierMixin, WithKernel):
         return Calibration.of(logits, rows.y[held], rows.weights[held])
 
     def _outputs(self, X: ArrayLike) -> Floats:
-        rows = new_rows(self, X)
-        return self.fit_(rows) + self.prior_
+        rows = self._new_rows(X)
+        return self._predicted(self.fit_, rows) + self.prior_
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         outputs = self._outputs(X)
@@ -123,10 +134,10 @@ class KernelClassifier(ClassifierMixin, WithKernel):
 
     def signal(self, X: ArrayLike) -> Floats:
         """The smooth part of `decision_function`, under a `SpikySmooth` kernel."""
-        rows = new_rows(self, X)
+        rows = self._new_rows(X)
         return decisions(self.fit_.signal(rows) + self.prior_)
 
     def spikes(self, X: ArrayLike) -> Floats:
         """The rest, which is 0 away from the training rows."""
-        rows = new_rows(self, X)
+        rows = self._new_rows(X)
         return decisions(self.fit_.spikes(rows))

@@ -9,14 +9,16 @@ from scipy.spatial import KDTree
 from repro import kernels, regression
 from repro._core import checks
 from repro._core.types import Floats
-from repro.estimators._base import RandomState, new_rows
+from repro.errors import InputError
+from repro.estimators._base import RandomState
 from repro.estimators._copies import units
 from repro.estimators._kernel_base import DEFAULT_KERNEL, PathEstimator, Tune
+from repro.estimators._precomputed import is_precomputed
 from repro.estimators._units import NormalizeX
 
 
 def _narrow_bandwidth(X: Floats) -> float:
-    distinct = np.unique(X, axis=0)
+    distinct = np.unique(X.reshape(len(X), -1), axis=0)
     closest = KDTree(distinct).query(distinct, k=2)[0][:, 1].min() if len(distinct) > 1 else 1e-6
     return float(closest) / 1_000
 
@@ -81,6 +83,11 @@ class SpikySmoothRegressor(PathEstimator):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit to the rows. Weights matter only where they are 0, and among rows with equal x."""
+        if is_precomputed(self.kernel):
+            raise InputError(
+                'A spike needs the examples themselves, which kernel="precomputed" does not have. '
+                "At new rows, KernelRidgeRegressor predicts what this estimator would."
+            )
         sample = self._prepare(X, y, sample_weight, groups, ridge=self.rho)
         X, y, weights, _ = sample
         gamma = (
@@ -100,10 +107,10 @@ class SpikySmoothRegressor(PathEstimator):
 
     def signal(self, X: ArrayLike) -> Floats:
         """The smooth part of the prediction."""
-        rows = new_rows(self, X)
+        rows = self._new_rows(X)
         return self._in_units_of_y(self.fit_.signal(rows))
 
     def spikes(self, X: ArrayLike) -> Floats:
         """The rest: the residual at the training rows, and 0 away from them."""
-        rows = new_rows(self, X)
+        rows = self._new_rows(X)
         return self.y_std_ * self.fit_.spikes(rows)

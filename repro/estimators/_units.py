@@ -29,6 +29,10 @@ class Estimator(BaseEstimator):
         """Whether the user's settings are tied to X as it is given."""
         raise NotImplementedError
 
+    def _examples(self, rows: Floats) -> Floats:
+        """What the fit sees of the checked X."""
+        return rows
+
     def _with_standard_x(self, sample: Sample) -> Sample:
         wanted = self.normalize_x
         if isinstance(wanted, str) and wanted == "auto":

@@ -4,6 +4,8 @@ from ._base import _require_kernel as _require_kernel
 from ._base import static as static
 from ._bridge import StaxKernel as StaxKernel
 from ._bridge import neural_tangents as neural_tangents
+from ._expectations import _Expectations as _Expectations
+from ._given import _Matrix as _Matrix
 from ._layers import _ResidualNTK as _ResidualNTK
 from ._markov import _MarkovTerm as _MarkovTerm
 from ._radial import Gaussian as Gaussian
@@ -16,6 +18,7 @@ from ._series import ActivationNTK as ActivationNTK
 from ._series import DotProduct as DotProduct
 from ._sine import SineNTK as SineNTK
 from ._sine import SpikyReluNTK as SpikyReluNTK
+from ._tabulated import _expectations_of as _expectations_of
 from ._tiles import _Cut as _Cut
 from ._tiles import _cut as _cut
 from ._tiles import _each_tile as _each_tile

@@ -20,7 +20,7 @@ Scalar: TypeAlias = float | Array  # a number, or a traced one
 
 _ANY_NUMBER = 2**40
 # What a kernel may declare of its structure, for the solvers. Each is true of one `evaluate`.
-_DECLARATIONS = ("markov_terms", "signal_and_spikes", "stretched", "_stages")
+_DECLARATIONS = ("markov_terms", "signal_and_spikes", "stretched", "_stages", "_at_the_start")
 
 
 class Kernel(Pytree):
@@ -89,6 +89,15 @@ class Kernel(Pytree):
         """Whether `evaluate` takes examples of any shape. Other kernels get them flattened."""
         return any(part.takes_images() for part in self._parts())
 
+    def takes_codes(self, shape: tuple[int, ...]) -> bool:
+        """Whether examples of this shape are tokens to it, which must not be rescaled."""
+        return any(part.takes_codes(shape) for part in self._parts())
+
+    def _require_suitable(self, x: np.ndarray) -> None:
+        """Refuse examples at which it is not defined."""
+        for part in self._parts():
+            part._require_suitable(x)
+
     def most_rows(self, shape: tuple[int, ...]) -> int:
         """How many examples of this shape `evaluate` may be given on each side, for its memory."""
         return min([_ANY_NUMBER, *(part.most_rows(shape) for part in self._parts())])
@@ -104,6 +113,10 @@ class Kernel(Pytree):
     def _rounded(self, wanted: bool) -> "Kernel":
         """The kernel in which each float32 network computes in float32, or none does."""
         return self._with_parts(lambda part: part._rounded(wanted))
+
+    def _at_the_start(self) -> "Kernel":
+        """The covariance of the random function from which a network with this NTK starts."""
+        return self._with_parts(lambda part: part._at_the_start())
 
     def _has_rounding(self) -> bool:
         return getattr(self, "_is_rounded", False) or any(map(Kernel._has_rounding, self._parts()))
@@ -136,6 +149,9 @@ class Kernel(Pytree):
                 f"A kernel takes shapes (n1, d) and (n2, d); got {first} and {second}. "
                 "Points on the line are x[:, None], and flattened images x.reshape(len(x), -1)."
             )
+        for x in points:
+            if not is_traced((self, x)):
+                self._require_suitable(np.asarray(x))
         if first[0] * second[0] > 10**7:
             what = f"A {first[0]:,} × {second[0]:,} Gram matrix"
             jax.devices()  # starts JAX's threads, which count against a limit on the address space
@@ -217,6 +233,10 @@ class Stretched(Kernel):
         lengths = per_feature("The kernel", self.bandwidth, x1)
         return _evaluated(self.kernel, x1 / lengths, x2 / lengths)
 
+    def _require_suitable(self, x: np.ndarray) -> None:
+        if np.size(self.bandwidth) in (1, x.shape[-1]):
+            self.kernel._require_suitable(x / np.asarray(self.bandwidth))
+
     def markov_terms(self) -> _markov.Terms:
         if np.size(self.bandwidth) > 1:
             return None
@@ -244,6 +264,9 @@ class _OnImages(Kernel):
 
     def most_rows(self, shape: tuple[int, ...]) -> int:
         return self.kernel.most_rows(self.shape)
+
+    def _require_suitable(self, x: np.ndarray) -> None:
+        self.kernel._require_suitable(x.reshape(len(x), *self.shape))
 
     def work_per_row(self, shape: tuple[int, ...]) -> int:
         return self.kernel.work_per_row(self.shape)

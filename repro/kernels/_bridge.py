@@ -108,6 +108,9 @@ class StaxKernel(Kernel):
     def __deepcopy__(self, memo: dict) -> Self:
         return self  # it is immutable, and a copy would be compiled anew
 
+    def _at_the_start(self) -> Kernel:
+        return StaxKernel(self.kernel_fn, "nngp")
+
     def takes_images(self) -> bool:
         return True
 

@@ -132,15 +132,28 @@ class NetworkKernel(Kernel):
         """Its activation, its scaling, and the number of its hidden layers."""
         raise NotImplementedError
 
+    def _both(self, x1: Points, x2: Points) -> tuple[Gram, Gram]:
+        return nngp_and_ntk(*self._network(x1.shape[1]), x1, x2)
+
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return nngp_and_ntk(*self._network(x1.shape[1]), x1, x2)[1]
+        return self._both(x1, x2)[1]
+
+    def _at_the_start(self) -> Kernel:
+        return _NNGPOf(self)
 
 
-class _ResidualNTK(Kernel):
+class _ResidualNTK(NetworkKernel):
     """That network with a residual block of variance 1/(depth − 1) between its hidden layers."""
 
     plain: NetworkKernel
 
-    def evaluate(self, x1: Points, x2: Points) -> Gram:
+    def _both(self, x1: Points, x2: Points) -> tuple[Gram, Gram]:
         nonlinearity, scaling, depth = self.plain._network(x1.shape[1])
-        return nngp_and_ntk(nonlinearity, scaling, depth, x1, x2, 1 / (depth - 1))[1]
+        return nngp_and_ntk(nonlinearity, scaling, depth, x1, x2, 1 / (depth - 1))
+
+
+class _NNGPOf(Kernel):
+    network: NetworkKernel
+
+    def evaluate(self, x1: Points, x2: Points) -> Gram:
+        return self.network._both(x1, x2)[0]

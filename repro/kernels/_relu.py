@@ -17,7 +17,7 @@ from repro._core.scalings import Scaling
 from repro.kernels import _markov
 from repro.kernels._base import Gram, Points, Scalar
 from repro.kernels._geometry import Angle, vanishing
-from repro.kernels._layers import Gaussians, NetworkKernel, Nonlinearity, nngp_and_ntk
+from repro.kernels._layers import Gaussians, NetworkKernel, Nonlinearity
 
 
 def relu_correlations(angle: Angle) -> tuple[Gram, Gram]:
@@ -90,4 +90,4 @@ class ReluNNGP(_Relu):
     """
 
     def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return nngp_and_ntk(*self._network(x1.shape[1]), x1, x2)[0]
+        return self._both(x1, x2)[0]

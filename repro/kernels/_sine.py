@@ -1,5 +1,6 @@
 """Closed-form NTKs of networks that carry the sine spike √γ·sin(√(2/γ)·z + π/4)."""
 
+import math
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -9,9 +10,9 @@ from jaxtyping import Array
 from repro._core import checks
 from repro._core.pytree import static
 from repro._core.scalings import Scaling, ScalingName, scaling_of
-from repro.kernels._base import Gram, Kernel, Points, Scalar
+from repro.kernels._base import Gram, Scalar
 from repro.kernels._geometry import Angle
-from repro.kernels._layers import Gaussians, NetworkKernel, Nonlinearity, nngp_and_ntk
+from repro.kernels._layers import Gaussians, NetworkKernel, Nonlinearity
 from repro.kernels._relu import relu_correlations
 
 
@@ -24,7 +25,7 @@ class _Sine(Nonlinearity):
         return self.gamma / 2 * slopes, slopes
 
 
-class SineNTK(Kernel):
+class SineNTK(NetworkKernel):
     """(γ/2 + ⟨x,x'⟩)·exp(−‖x − x'‖²/γ): the NTK of the sine spike in a network without biases.
 
     The NNGP kernel of its sibling √2·sin(√(2/γ)·z + π/4) is exactly `Gaussian(γ)`.
@@ -45,21 +46,24 @@ class SineNTK(Kernel):
     def has_units(self) -> bool:
         return True
 
-    def evaluate(self, x1: Points, x2: Points) -> Gram:
-        return nngp_and_ntk(_Sine(self.gamma), scaling_of("plain", 1), 1, x1, x2)[1]
+    def _network(self, dimension: int) -> tuple[Nonlinearity, Scaling, int]:
+        return _Sine(self.gamma), scaling_of("plain", 1), 1
 
 
-def _cross_terms(relu_std: Array, phase_std: Array, angle: Angle) -> tuple[Gram, Gram]:
-    """E[relu(z) sin(p + π/4)] and E[step(z) cos(p + π/4)] for Gaussians z and p at this angle.
+def cross_terms(
+    relu_std: Array, phase_std: Array, angle: Angle, shift: float = math.pi / 4
+) -> tuple[Gram, Gram]:
+    """E[relu(z) sin(p + shift)] and E[step(z) cos(p + shift)] for Gaussians z and p at this angle.
 
     The part of p across z only damps. For the part κ·u along z = std·u,
     E[step(u) e^{iκu}] = e^{−κ²/2}/2 + i·Dawson(κ/√2)/√π, and Stein's lemma gives the ReLU's.
     """
     along = phase_std * angle.cosine
-    damping = jnp.exp(-((phase_std * angle.sine) ** 2) / 2) / 2**0.5
+    damping = jnp.exp(-((phase_std * angle.sine) ** 2) / 2)
     real, imaginary = jnp.exp(-(along**2) / 2) / 2, dawsn(along / 2**0.5) / jnp.pi**0.5
-    values = relu_std * ((2 * jnp.pi) ** -0.5 + along * (real - imaginary))
-    return damping * values, damping * (real - imaginary)
+    slopes = math.cos(shift) * real - math.sin(shift) * imaginary
+    values = relu_std * (math.sin(shift) * (2 * jnp.pi) ** -0.5 + along * slopes)
+    return damping * values, damping * slopes
 
 
 @dataclass
@@ -71,8 +75,8 @@ class _SpikyRectifier(Nonlinearity):
         std1, std2 = z.std1[:, None], z.std2[None, :]
         amplitude, frequency = jnp.sqrt(self.rho * self.gamma), jnp.sqrt(2 / self.gamma)
         relu_values, relu_slopes = relu_correlations(z.angle)
-        values1, slopes1 = _cross_terms(std1, frequency * std2, z.angle)
-        values2, slopes2 = _cross_terms(std2, frequency * std1, z.angle)
+        values1, slopes1 = cross_terms(std1, frequency * std2, z.angle)
+        values2, slopes2 = cross_terms(std2, frequency * std1, z.angle)
         sine_values, sine_slopes = _Sine(self.gamma).products(z)
         values = std1 * std2 * relu_values / 2 + amplitude * (values1 + values2)
         # Where the pre-activation is always 0, as at x = 0 with zero biases, ReLU has slope 0.

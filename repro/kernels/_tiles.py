@@ -43,6 +43,7 @@ class _Stages(NamedTuple):
 
     of_rows: Callable[[Any], PyTree]
     of_pairs: Callable[[PyTree, PyTree], Array]
+    keeps_to_one_core: bool = False  # and its features are hardly larger than the rows
 
 
 class _Cut(NamedTuple):
@@ -105,6 +106,13 @@ def _by_stages(
     use: Callable[[int, Array], T],
 ) -> list[T]:
     """Each block's features are kept for its other tiles, as far as memory allows."""
+    if stages.keeps_to_one_core:
+        each = threads.mapped(stages.of_rows, blocks, "examples")
+
+        def of_one(index: int) -> T:
+            return use(index, stages.of_pairs(*(each[block] for block in pairs[index])))
+
+        return threads.mapped(of_one, range(len(pairs)), "kernel")
     kept: dict[int, PyTree] = {}
     room = min(_KEPT_BYTES, memory.available_bytes() / 4) if len(pairs) > 1 else 0
     found, last = [], (-1, None)

@@ -1,6 +1,6 @@
+from ._limit.kernel import limit_of as limit_of
 from ._model import looks_up_inputs as looks_up_inputs
 from ._models.alexnet import AlexNet as AlexNet
-from ._models.base import limit_of as limit_of
 from ._models.deep import MLP as MLP
 from ._models.deep import ConvNet as ConvNet
 from ._models.deep import ResNet as ResNet
@@ -16,6 +16,7 @@ from ._tangent.empirical import empirical_nngp as empirical_nngp
 from ._tangent.empirical import empirical_ntk as empirical_ntk
 from ._tangent.empirical import ntk_product as ntk_product
 from ._tangent.kernel import TangentKernel as TangentKernel
+from ._tangent.sampled import sampled_kernel as sampled_kernel
 from ._training.euler import Euler as Euler
 from ._training.history import History as History
 from ._training.rkc import RKC as RKC

@@ -72,6 +72,7 @@ class Pair(ABC):
 
     rounding_gain: float = 1  # by which it magnifies the rounding of its layers
     looks_up_inputs = False
+    draws_weights = True  # from a key, and does not only hold those that it came with
 
     @property
     @abstractmethod

@@ -1,4 +1,6 @@
 from ._fit import Fit as Fit
+from ._kept import _computing_once as _computing_once
+from ._matrices import _gram_matrix as _gram_matrix
 from ._matrices import gram_product as gram_product
 from ._matrices import gram_spectrum as gram_spectrum
 from ._risk import excess_risk as excess_risk
@@ -7,4 +9,5 @@ from ._solve import gradient_flow as gradient_flow
 from ._solve import interpolate as interpolate
 from ._solve import ridge as ridge
 from ._tuning import tune as tune
+from ._variance import flow_variance as flow_variance
 from ._variance import variance as variance

@@ -9,6 +9,7 @@ from repro._core import precision
 from repro._core.types import Floats
 from repro.errors import InputError
 from repro.kernels import Kernel, _each_tile, _is_costly
+from repro.regression import _kept
 from repro.regression._products import FusedProduct
 from repro.regression._vectors import Vectors, namespace
 
@@ -26,7 +27,8 @@ def each_tile(
             _require_symmetric(kernel, tile[:64, :64])
         return use(rows, columns, tile)
 
-    return _each_tile(precision.cast(kernel, np.float64), x1, x2, checked)
+    own, first, second = _kept.looked_up(kernel, x1, x2)
+    return _each_tile(precision.cast(own, np.float64), first, second, checked)
 
 
 def _require_symmetric(kernel: Kernel, corner: Floats) -> None:
@@ -72,7 +74,7 @@ def cross_gram(kernel: Kernel, x1: Floats, x2: Floats) -> Floats:
 
 
 def gram_diagonal(kernel: Kernel, x: Floats) -> Floats:
-    size = 8 if _is_costly(kernel, x.shape[1:]) else 128
+    size = min(8, kernel.most_rows(x.shape[1:])) if _is_costly(kernel, x.shape[1:]) else 128
     parts = np.split(x, range(size, len(x), size))
     return np.concatenate([upper_gram(kernel, p, np.ones(len(p))).diagonal() for p in parts])
 

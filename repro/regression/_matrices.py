@@ -4,8 +4,8 @@ from numpy.typing import ArrayLike
 
 from repro._core import checks
 from repro._core.types import Floats
-from repro.kernels import Kernel, _require_kernel
-from repro.regression._gram import multiplied
+from repro.kernels import Kernel, _OnImages, _require_kernel
+from repro.regression._gram import multiplied, upper_gram
 from repro.regression._problem import Problem
 from repro.regression._solvers.dense import Spectrum
 
@@ -32,6 +32,13 @@ def gram_product(kernel: Kernel, x1: ArrayLike, x2: ArrayLike, vectors: ArrayLik
     left, columns = checks.points("x1", x1, right.shape[1]), checks.targets(vectors, len(right))
     product = multiplied(kernel, left, right, columns.reshape(len(right), -1))
     return product.reshape(len(left), *columns.shape[1:])
+
+
+def _gram_matrix(kernel: Kernel, x: Floats) -> Floats:
+    """K(x, x), from a kept matrix if there is one."""
+    kernel = _OnImages(kernel, x.shape[1:]) if x.ndim > 2 else kernel
+    upper = upper_gram(kernel, x.reshape(len(x), -1), np.ones(len(x)))
+    return np.triu(upper) + np.triu(upper, 1).T
 
 
 def gram_spectrum(kernel: Kernel, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:

@@ -1,12 +1,16 @@
 """The Gram matrix as the iterative solvers see it: something to multiply by."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import numpy as np
+from scipy.linalg.blas import dsymm
 
 from repro._core import devices, memory, precision
 from repro._core.types import Floats
 from repro.kernels import Kernel
-from repro.regression import _gram
+from repro.regression import _gram, _kept
 from repro.regression._products import FusedProduct
 from repro.regression._stored import StoredProduct
 from repro.regression._vectors import Vectors, placed
@@ -27,10 +31,16 @@ class Operator:
     @precision.float64()
     def __init__(self, kernel: Kernel, x: Floats, root_counts: Floats) -> None:
         self.is_stored, self._scale = is_stored(len(x)), placed(root_counts)
-        self._multiply = StoredProduct(kernel, x) if self.is_stored else FusedProduct(kernel, x)
-        if isinstance(self._multiply, StoredProduct):
-            self.largest_entry = self._multiply.largest_entry
+        self._multiply: Callable[[Any], Any]
+        if _kept.has_room(kernel, x):  # its tiles may be tiny, and no device makes it anew in time
+            matrix, self.is_stored = _gram.upper_gram(kernel, x, np.ones(len(x))), True
+            self._multiply = lambda vectors: dsymm(1.0, matrix.T, np.asarray(vectors), lower=True)
+            self.largest_entry = float(matrix.diagonal().max())
+        elif self.is_stored:
+            self._multiply = stored = StoredProduct(kernel, x)
+            self.largest_entry = stored.largest_entry
         else:
+            self._multiply = FusedProduct(kernel, x)
             self.largest_entry = float(_gram.gram_diagonal(kernel, x).max())
 
     def __matmul__(self, vectors: Vectors) -> Vectors:

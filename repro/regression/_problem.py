@@ -48,8 +48,12 @@ class Problem(NamedTuple):
             kernel = jax.tree.map(copy.copy, kernel)  # the caller may change those arrays
         inputs = checks.examples("x", x) if kernel.takes_images() else checks.points("x", x)
         targets = checks.targets(y, len(inputs))
+        kernel._require_suitable(inputs)
         if inputs.ndim > 2:
-            kernel, inputs = _OnImages(kernel, inputs.shape[1:]), inputs.reshape(len(inputs), -1)
+            kernel = (
+                kernel if isinstance(kernel, _OnImages) else _OnImages(kernel, inputs.shape[1:])
+            )
+            inputs = inputs.reshape(len(inputs), -1)
         order = np.lexsort(inputs.T[::-1]) if inputs.shape[1] > 1 else np.argsort(inputs[:, 0])
         columns, each = targets.reshape(len(order), -1), np.ones(len(order))
         if weights is not None:
@@ -72,8 +76,12 @@ class Problem(NamedTuple):
     def new_points(self, x: ArrayLike) -> Floats:
         """Checked inputs like the problem's own, as flat rows."""
         refuse_tracers(x)
-        shape = self.kernel.shape if isinstance(self.kernel, _OnImages) else self.x.shape[1:]
-        return checks.examples("x", x, shape).reshape(-1, self.x.shape[1])
+        is_flat = checks.numbers("x", x).shape[1:] == self.x.shape[1:]  # as the kernel takes them
+        are_images = isinstance(self.kernel, _OnImages) and not is_flat
+        shape = self.kernel.shape if are_images else self.x.shape[1:]  # type: ignore[attr-defined]
+        rows = checks.examples("x", x, shape).reshape(-1, self.x.shape[1])
+        self.kernel._require_suitable(rows)
+        return rows
 
     @property
     def rows(self) -> float:

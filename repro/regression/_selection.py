@@ -17,6 +17,7 @@ from repro.regression import _rounded, _solvers
 from repro.regression._filters import Family, Flow, Ridge
 from repro.regression._fit import Fit
 from repro.regression._gram import gram_diagonal
+from repro.regression._kept import _computing_once
 from repro.regression._left_out import LeftOut
 from repro.regression._problem import Problem
 from repro.regression._solve import solve
@@ -297,19 +298,16 @@ def choose(
             trial = _by_folds(own, (x, y, weights), splits, search, family, solver)
         strengths, errors = search.judged(trial)
         trial = trial._replace(fit_of=None) if own is not problem else trial
-        return (
-            trial,
-            strengths,
-            errors,
-            int(np.lexsort([strengths, errors])[0]),
-        )  # the weakest, if none was judged
+        best = int(np.lexsort([strengths, errors])[0])  # the weakest, if none was judged
+        return trial, strengths, errors, best
 
     # An error in the kernel that is far below the best ridge does not move it.
-    trial, strengths, errors, best = _rounded.if_accurate(
-        problem, judged, lambda found: found[1][found[3]] / 100
-    )
-    judge, fit_of = trial.judge, trial.fit_of
-    matters = candidates is not None and negligible < errors.min() < np.inf
-    short = matters and _is_cut_short(judge, strengths, errors)
+    with _computing_once(problem.x):
+        trial, strengths, errors, best = _rounded.if_accurate(
+            problem, judged, lambda found: found[1][found[3]] / 100
+        )
+        judge, fit_of = trial.judge, trial.fit_of
+        matters = candidates is not None and negligible < errors.min() < np.inf
+        short = matters and _is_cut_short(judge, strengths, errors)
     fit = fit_of(np.array(strengths[best])) if fit_of else None
     return Path(family.parameter_of(strengths, n), errors, best, short, fit)

@@ -102,3 +102,14 @@ def adapt(network: Network) -> Adapted:
     if callable(network) and (pair := _of_function(Static(network))):
         return Adapted(pair)
     raise InputError(f"A network must be {_KINDS}; got {type(network).__name__}.")
+
+
+def drawing(network: Network) -> Pair:
+    """The pair of a network that can draw fresh weights."""
+    if not (pair := adapt(network).pair).draws_weights:
+        raise InputError(
+            f"This {pair.name} holds one set of weights, and the kernel is an average over fresh "
+            "ones. Give a function from a key to the module, such as "
+            f"`lambda key: {pair.name}(…, key=key)`."
+        )
+    return pair

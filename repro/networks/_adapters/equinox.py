@@ -55,6 +55,7 @@ class Equinox(Pair):
     skeleton: Static  # the flattened module without its arrays
     shapes: Static  # the flattened shapes of its variables
     is_tuple: bool
+    draws_weights = False
 
     def __reduce__(self) -> tuple:
         """As trees, since Equinox's flattened structures do not survive pickling."""

@@ -48,6 +48,10 @@ class Functions(Pair):
     def name(self) -> str:
         return getattr(self.function.value, "__name__", "apply")
 
+    @property
+    def draws_weights(self) -> bool:  # type: ignore[override]
+        return not isinstance(self.initialiser.value, _Constant)
+
     def init(
         self, keys: Keys, x: Array, held: Variables | None, options: Options = NO_OPTIONS
     ) -> Variables:

@@ -29,11 +29,11 @@ from repro.networks._pair import (
 )
 
 
-def _signature(module: nn.Module) -> inspect.Signature:
-    """That of `__call__`, which for the bridge to NNX is the NNX module's."""
+def _signature(module: nn.Module, call: Callable) -> inspect.Signature:
+    """That of this `__call__`, or for the bridge to NNX that of the NNX module."""
     if inspect.isclass(wrapped := vars(module).get("nnx_class")):
         return inspect.signature(partial(wrapped.__call__, None))
-    return inspect.signature(module.__call__)  # type: ignore[operator]
+    return inspect.signature(call)
 
 
 def _keeping_carries(
@@ -65,7 +65,7 @@ def _evaluating(
     module = context.module
     if context.method_name != "__call__" or options.get("nnx_method"):
         return method(*arguments, **options)
-    given = _signature(module).bind(*arguments, **options)
+    given = _signature(module, context.orig_method).bind(*arguments, **options)
     given.apply_defaults()
     for name, in_training in IN_TRAINING.items():
         if given.arguments.get(name) is in_training:
@@ -92,7 +92,8 @@ class Linen(Pair):
 
     def _arguments(self, options: Options) -> dict[str, Any]:
         """The switches that the module leaves to its caller, set for training, and the options."""
-        module, parameters = self.module.value, _signature(self.module.value).parameters
+        module = self.module.value
+        parameters = _signature(module, module.__call__).parameters
         is_open = (
             name for name in IN_TRAINING if name in parameters and vars(module).get(name) is None
         )

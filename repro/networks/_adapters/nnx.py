@@ -37,6 +37,7 @@ class Nnx(Pair):
     leaves: tuple[tuple[jax.ShapeDtypeStruct, ...], ...]
     title: str
     has_statistics: bool
+    draws_weights = False
 
     @property
     def name(self) -> str:

@@ -14,7 +14,6 @@ from repro._core.scalings import ScalingName
 from repro.activations import SpikyRelu
 from repro.errors import InputError
 from repro.kernels import ActivationNTK, Kernel, ReluNTK, SpikyReluNTK
-from repro.networks._pair import Network
 
 
 def is_relu(activation: Callable) -> bool:
@@ -64,23 +63,7 @@ class Stored(nn.Module):
         return type(self), tuple(references.Pickled(getattr(self, name)) for name in fields)
 
 
-def limit_of(module: Network) -> Kernel:
-    """Find the kernel that a module's `empirical_ntk` tends to as its width grows.
-
-    Args:
-        module: One of this package's networks, or your own with a method `limit_ntk`.
-
-    Returns:
-        What that method returns.
-
-    Example:
-        >>> from repro.networks import MLP
-        >>> limit_of(MLP(8, depth=3))
-        ReluNTK(depth=3, bias=1.0)
-    """
-    if not hasattr(module, "limit_ntk"):
-        raise InputError(
-            f"{type(module).__name__} has no method limit_ntk, so its limit of infinite width is "
-            "unknown. TangentKernel(module, variables) is its kernel at the width that it has."
-        )
-    return module.limit_ntk()
+class StartsAtZero(Stored):
+    @nn.nowrap
+    def _limit_nngp(self) -> Kernel:
+        return 0.0 * self.limit_ntk()

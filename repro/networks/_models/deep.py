@@ -3,7 +3,7 @@ scales its input. Each network is two mirrored copies, so that it starts at 0.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Literal
 
 import flax.linen as nn
@@ -13,8 +13,10 @@ from jaxtyping import Array, Float
 
 from repro._core import checks
 from repro.errors import InputError
-from repro.kernels import Kernel, StaxKernel, _ResidualNTK, neural_tangents
-from repro.networks._models.base import Stored, is_relu, ntk_of
+from repro.kernels import Kernel, _ResidualNTK
+from repro.networks._limit.fields import LEAST_WIDTH
+from repro.networks._limit.kernel import derived
+from repro.networks._models.base import StartsAtZero, ntk_of
 from repro.networks._models.feature_learning import no_limit
 from repro.networks._models.mirrored import Mirrored
 
@@ -36,7 +38,7 @@ def _flat(x: Array) -> Array:
     return jax.lax.collapse(jnp.asarray(x), 1)
 
 
-class _Deep(Stored):
+class _Deep(StartsAtZero):
     width: int
     depth: int = 2
     outputs: int = 1
@@ -142,14 +144,6 @@ class ResNet(_Deep):
         return _ResidualNTK(ntk_of(self.activation, "lai", self.depth + 1))  # type: ignore[arg-type]
 
 
-@cache
-def _convolutional_ntk(depth: int, activation: Callable | None) -> Kernel:
-    stax = neural_tangents().stax
-    nonlinearity = stax.ElementwiseNumerical(activation, deg=32) if activation else stax.Relu()
-    layer = stax.Conv(1, _FILTER, padding="SAME", W_std=2**0.5, b_std=1), nonlinearity
-    return StaxKernel(stax.serial(*layer * depth, stax.Flatten(), stax.Dense(1, 2**0.5, 1))[2])
-
-
 class ConvNet(_Deep):
     """3 × 3 convolutions that keep the size of images (n, h, w, c), and one dense output layer.
 
@@ -179,5 +173,5 @@ class ConvNet(_Deep):
 
     @nn.nowrap
     def limit_ntk(self) -> Kernel:
-        """The kernel that `empirical_ntk` tends to as the width grows. It needs neural-tangents."""
-        return _convolutional_ntk(self.depth, None if is_relu(self.activation) else self.activation)
+        """The kernel that `empirical_ntk` tends to as the width grows."""
+        return derived(self.clone(width=LEAST_WIDTH, outputs=1, parent=None, name=None), "ntk")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import flax.linen as nn
 from jaxtyping import Array
 
+from repro.networks._models.base import StartsAtZero
 from repro.networks._models.wrapper import Wrapper, Wrapping, under
 from repro.networks._pair import Keys, Options, Pair, Variables
 
@@ -31,7 +32,7 @@ class Mirroring(Wrapping):
         return (first[0] - second[0]) / 2**0.5, _both(first[1], second[1])
 
 
-class Mirrored(Wrapper):
+class Mirrored(StartsAtZero, Wrapper):
     """f = (f₁ − f₂)/√2 for two copies of a module that start equal, and are trained apart.
 
     So f starts at 0, as the theory of both papers assumes, and has the module's tangent kernel.

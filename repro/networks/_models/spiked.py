@@ -19,8 +19,8 @@ from repro._core.types import PyTree
 from repro._core.warn import warn
 from repro.errors import InputError
 from repro.kernels import Gaussian, Kernel, SpikySmooth
+from repro.networks._limit.kernel import limit_of
 from repro.networks._model import Model
-from repro.networks._models.base import limit_of
 from repro.networks._models.sites import _Sites, site_of
 from repro.networks._models.wrapper import Wrapper, Wrapping, under
 from repro.networks._pair import NO_OPTIONS, Keys, Options, Pair, Variables
@@ -182,7 +182,7 @@ class Spiked(Wrapper):
         super().__post_init__()
 
     @nn.compact
-    def __call__(
+    def __call__(  # type: ignore[override]
         self,
         x: Array,
         parts: bool = False,

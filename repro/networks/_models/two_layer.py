@@ -17,7 +17,13 @@ from repro.activations import SpikyRelu
 from repro.errors import InputError
 from repro.kernels import Kernel
 from repro.networks._models import blocks, line
-from repro.networks._models.base import Stored, is_elementwise, is_relu, ntk_of, require_elementwise
+from repro.networks._models.base import (
+    StartsAtZero,
+    is_elementwise,
+    is_relu,
+    ntk_of,
+    require_elementwise,
+)
 from repro.networks._models.feature_learning import no_limit
 
 # The bias's gradient is a sum over rows. Over few, XLA on a CPU is far faster at it as a product.
@@ -45,7 +51,7 @@ def _floats(x: ArrayLike) -> Array:
     return array.astype(precision.widened(jnp.result_type(array, float)))
 
 
-class MirroredNetwork(Stored):
+class MirroredNetwork(StartsAtZero):
     """f(x) = √(2/m) Σ a_r σ(w_r·x + b_r) + b, from (n, d) to (n, outputs).
 
     The second half of the neurons starts as the first with −a, so f starts at 0. a and w start

@@ -11,7 +11,8 @@ from jaxtyping import Array
 from repro._core.types import PyTree
 from repro.kernels import Kernel
 from repro.networks._adapters import adapt
-from repro.networks._models.base import Stored, limit_of
+from repro.networks._limit.kernel import limit_of
+from repro.networks._models.base import Stored
 from repro.networks._pair import (
     IN_TRAINING,
     NO_OPTIONS,
@@ -41,6 +42,10 @@ class Wrapping(Pair):
     @property
     def looks_up_inputs(self) -> bool:  # type: ignore[override]
         return self.inner.looks_up_inputs
+
+    @property
+    def draws_weights(self) -> bool:  # type: ignore[override]
+        return self.inner.draws_weights
 
     @abstractmethod
     def around(self, own: Variables) -> Variables:
@@ -143,3 +148,7 @@ class Wrapper(Stored):
     def limit_ntk(self) -> Kernel:
         """The kernel that `empirical_ntk` tends to as the width grows: the module's own."""
         return limit_of(self.module)
+
+    @nn.nowrap
+    def _limit_nngp(self) -> Kernel:
+        return limit_of(self.module, "nngp")

@@ -22,6 +22,15 @@ def plain(array: object) -> np.ndarray:
     return np.asarray(jax.random.key_data(array) if is_key(array) else array)  # type: ignore[arg-type]
 
 
+def _settings(equation: walk.JaxprEqn) -> Iterator[str | np.ndarray]:
+    for name, setting in sorted(equation.params.items()):
+        is_opaque = callable(setting) or hasattr(setting, "call_wrapped")
+        if name not in _COSMETIC and not is_opaque and "{ lambda" not in (text := repr(setting)):
+            yield f"{name}={re.sub(' at 0x[0-9a-f]+', '', text)}"
+    for called in walk.inner(equation):
+        yield from ("(", *_pieces(called), ")")
+
+
 def _pieces(program: walk.ClosedJaxpr) -> Iterator[str | np.ndarray]:
     given = [*program.jaxpr.constvars, *program.jaxpr.invars]
     numbers = {variable: index for index, variable in enumerate(given)}
@@ -33,16 +42,7 @@ def _pieces(program: walk.ClosedJaxpr) -> Iterator[str | np.ndarray]:
     for equation in program.eqns:
         yield equation.primitive.name
         yield from map(operand, equation.invars)
-        for name, setting in sorted(equation.params.items()):
-            is_opaque = callable(setting) or hasattr(setting, "call_wrapped")
-            if (
-                name not in _COSMETIC
-                and not is_opaque
-                and "{ lambda" not in (text := repr(setting))
-            ):
-                yield f"{name}={re.sub(' at 0x[0-9a-f]+', '', text)}"
-        for called in walk.inner(equation):
-            yield from ("(", *_pieces(called), ")")
+        yield from _settings(equation)
         for result in equation.outvars:
             numbers[result] = len(numbers)
             yield str(result.aval)
@@ -56,6 +56,12 @@ def of_pieces(pieces: list[str | np.ndarray]) -> str:
         digest.update(piece.encode() if is_text else np.ascontiguousarray(piece).tobytes())  # type: ignore[union-attr]
         digest.update(b";" if is_text else repr(np.shape(piece)).encode())
     return digest.hexdigest()[:16]
+
+
+def of_operation(equation: walk.JaxprEqn) -> str:
+    """Without its operands. A custom derivative is known by where its function is defined."""
+    places = [str(each.jaxpr.debug_info.func_src_info) for each in walk.inner(equation)]
+    return of_pieces([equation.primitive.name, *_settings(equation), *places])
 
 
 def whole(program: walk.ClosedJaxpr) -> str:

@@ -1,13 +1,17 @@
 """The walk over nested programs, and JAX's names for their pieces."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var
 from jax.interpreters.partial_eval import dce_jaxpr
 
 __all__ = ["ClosedJaxpr", "Jaxpr", "JaxprEqn", "Literal", "Var"]
+
+JaxprEqn: TypeAlias = Any  # JAX's own type does not say that operands have shapes
 
 
 def is_program(value: object) -> bool:
@@ -44,13 +48,21 @@ def pruned(
     ), needed
 
 
+def is_in(file: str, *packages: str) -> bool:
+    """Whether the file belongs to one of these, of those that are imported."""
+    folders = [getattr(sys.modules.get(name), "__path__", []) for name in packages]
+    return any(file.startswith(folder + os.sep) for each in folders for folder in each)
+
+
+def frames(equation: JaxprEqn) -> list[tuple[str, int]]:
+    """The files and lines of the calls that made it, the innermost first."""
+    traceback = equation.source_info.traceback
+    return [(each.file_name, each.line_num) for each in (traceback.frames if traceback else [])]
+
+
 Rule = Callable[[JaxprEqn, list[Any]], Sequence[Any]]
-_INLINED = (
-    "jit",
-    "closed_call",
-    "checkpoint",
-    "remat2",
-)  # they mean no more than the program they call
+# These mean no more than the program that they call.
+_INLINED = "jit", "closed_call", "checkpoint", "remat2"
 
 
 def applied(equation: JaxprEqn, operands: Sequence[Any]) -> Sequence[Any]:
@@ -62,8 +74,13 @@ def applied(equation: JaxprEqn, operands: Sequence[Any]) -> Sequence[Any]:
     return results if equation.primitive.multiple_results else [results]
 
 
-def interpreted(program: ClosedJaxpr, inputs: Sequence[Any], rule: Rule) -> list[Any]:
-    """Run the program and the plain calls in it, with the rule in place of each operation."""
+def interpreted(
+    program: ClosedJaxpr, inputs: Sequence[Any], rule: Rule, caller: JaxprEqn | None = None
+) -> list[Any]:
+    """Run the program and the plain calls in it, with the rule in place of each operation.
+
+    JAX reuses the programs of its own functions, so their operations get the caller's source line.
+    """
     given = [*program.jaxpr.constvars, *program.jaxpr.invars]
     values = dict(zip(given, [*program.consts, *inputs], strict=True))
 
@@ -72,8 +89,13 @@ def interpreted(program: ClosedJaxpr, inputs: Sequence[Any], rule: Rule) -> list
 
     for equation in program.eqns:
         operands = list(map(read, equation.invars))
+        equation = equation.replace(source_info=caller.source_info) if caller else equation
         if equation.primitive.name in _INLINED:
-            results: Sequence[Any] = interpreted(inner(equation)[0], operands, rule)
+            called = inner(equation)[0]
+            is_shared = caller or is_in(called.jaxpr.debug_info.func_filename or "", "jax")
+            results: Sequence[Any] = interpreted(
+                called, operands, rule, equation if is_shared else None
+            )
         else:
             results = rule(equation, operands)
         values.update(zip(equation.outvars, results, strict=True))

@@ -51,7 +51,7 @@ def _checked(
     return model, model.checked(given, dtype), dtype, first, first if second is None else second
 
 
-def _finite(model: Model, values: np.ndarray) -> np.ndarray:
+def finite_kernel(model: Model, values: np.ndarray) -> np.ndarray:
     if not np.isfinite(values).all():
         raise InputError(f"The gradients of {model.name} overflow or are NaN here. Rescale x.")
     return values
@@ -87,7 +87,7 @@ def empirical_ntk(
         rows = [jnp.asarray(x) for x in (x1, x1 if x2 is None else x2)]
         shape, counts = rows[0].shape[1:], (len(rows[0]), len(rows[1]))
         _require_room(Model.of(kernel.module, shape), counts, counts, 4)
-        of_rows, of_pairs = kernel._stages(shape, is_averaged=False)
+        of_rows, of_pairs, _ = kernel._stages(shape, is_averaged=False)
         return of_pairs(*map(of_rows, rows))
 
     model, given, dtype, first, second = _checked(kernel.module, kernel.variables, x1, x2)
@@ -98,7 +98,7 @@ def empirical_ntk(
     matrix = np.empty(counts + (() if k == 1 else (k, k)), dtype)
 
     def fill(rows: slice, columns: slice, tile: np.ndarray) -> None:
-        matrix[rows, columns] = _finite(model, tile)
+        matrix[rows, columns] = finite_kernel(model, tile)
         if second is first and rows != columns:
             matrix[columns, rows] = tile.transpose((1, 0, 3, 2)[: tile.ndim])
 
@@ -201,4 +201,4 @@ def ntk_product(
             for x in progress.track(forth.blocks(first), "blocks")
         ]
     found = np.concatenate([np.zeros((0, k), dtype), *parts])[: len(first)]
-    return _finite(model, found.reshape(len(first), *columns.shape[1:]))
+    return finite_kernel(model, found.reshape(len(first), *columns.shape[1:]))

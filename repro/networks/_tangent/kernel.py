@@ -9,6 +9,7 @@ from jaxtyping import Array
 from repro._core import precision, references
 from repro._core.pytree import static
 from repro._core.types import PyTree
+from repro.errors import InputError
 from repro.kernels import Kernel, _Stages
 from repro.networks._model import Model
 from repro.networks._pair import Network
@@ -57,6 +58,12 @@ class TangentKernel(Kernel):
     def has_units(self) -> bool:
         return True
 
+    def _at_the_start(self) -> Kernel:
+        raise InputError(
+            "A TangentKernel belongs to one start, so there is no variance over starts. Use "
+            "networks.limit_of(model)."
+        )
+
     def takes_images(self) -> bool:
         return True
 
@@ -92,6 +99,6 @@ class TangentKernel(Kernel):
         return _Stages(of_rows, of_pairs)
 
     def evaluate(self, x1: Array, x2: Array) -> Array:
-        of_rows, of_pairs = self._stages(x1.shape[1:])
+        of_rows, of_pairs, _ = self._stages(x1.shape[1:])
         first = of_rows(x1)
         return of_pairs(first, first if x2 is x1 else of_rows(x2)).astype(x1.dtype)

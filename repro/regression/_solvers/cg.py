@@ -12,7 +12,7 @@ from repro._core import devices, precision, progress
 from repro._core.types import Floats
 from repro._core.warn import warn
 from repro.errors import AccuracyWarning
-from repro.regression import _accuracy, _gram
+from repro.regression import _accuracy, _gram, _kept
 from repro.regression._filters import Filter
 from repro.regression._fit import Expansion
 from repro.regression._operator import Operator, is_stored
@@ -90,7 +90,8 @@ class ConjugateGradients(Solver):
         n, outputs = problem.y.shape
         if n > _MOST_ROWS_ON_A_CPU and not devices.float64_is_accelerated():
             return math.inf
-
+        if _kept.has_room(problem.kernel, problem.x):  # the preconditioner would double the work
+            return math.inf
         leaves_flow = n < 22_000 and is_stored(n)  # Lanczos serves it better there
 
         def of(filter: Filter) -> float:
