@@ -60,7 +60,7 @@ def test_the_check_for_accelerators_can_fail(programs, x64):
 @pytest.mark.slow
 def test_smoke(name, tmp_path, write_cifar, monkeypatch, request, programs):
     changes = {"fashion": request.getfixturevalue("fashion")} if name == "beyond.spike_head" else {}
-    if name in ("lai.fig4", "beyond.human_noise"):
+    if name in ("lai.fig4", "beyond.human_noise", "beyond.convolutional"):
         monkeypatch.setattr("repro.data._cifar._RECORDS_PER_FILE", 20)
         changes["data"] = write_cifar(20)[0]
     if name == "beyond.human_noise":

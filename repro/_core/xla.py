@@ -66,7 +66,7 @@ def stored(function: Callable[..., T], *arrays: Array) -> T:
         return function(*arrays)
     shapes = jax.eval_shape(function := jax.jit(function), *arrays)
     undefined = partial(jax.tree.map, lambda like: jnp.full_like(like, jnp.nan), shapes)
-    is_number = ~jnp.isnan(arrays[0].ravel()[0])
+    is_number = ~jnp.isnan(arrays[0][(0,) * arrays[0].ndim])
     return jax.lax.cond(is_number, function, lambda *_: undefined(), *arrays)
 
 

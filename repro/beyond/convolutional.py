@@ -46,7 +46,8 @@ class Config(runs.Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.choice("pooled_side", self.pooled_side, (2, 4, 8, 16, 32))
+        if _SIDE % self.pooled_side:
+            raise InputError(f"pooled_side must divide {_SIDE}; got {self.pooled_side}.")
         checks.count("train_size", self.train_size, minimum=max(*self.sizes, self.compared_size))
         for name in self.networks:
             checks.choice("A network", name, _NETWORKS)
@@ -120,8 +121,8 @@ def _risks(config: Config, cifar: "data.Cifar10", network: str) -> dict[str, Any
         _images(config, cifar, network),
         networks.limit_of(_network(network, 16)),
     )
-    gram, cross, centred = kernel(train), kernel(test, train), np.eye(_CLASSES) - 1 / _CLASSES
-    labels = cifar.test_labels[: config.test_size]
+    gram, cross = np.asarray(kernel(train)), np.asarray(kernel(test, train))
+    labels, centred = cifar.test_labels[: config.test_size], np.eye(_CLASSES) - 1 / _CLASSES
     truth, found = (1 - config.redrawn) * centred[labels], []  # the mean of a noisy label
     for draw in progress.track(range(config.draws), "draws"):
         rng = np.random.default_rng([config.seed, draw])
@@ -238,7 +239,8 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             f"its added risk at the largest n over that at the smallest, {each}",
             runs.ratio(cost.isel(n=-1), cost.isel(n=0)),
             expect.above(0.5),
-            **scope | {"covers": runs.covering("kernels", n=found.n, draws=config.draws)},
+            enough=scope["enough"],
+            covers=runs.covering("kernels", n=found.n, draws=config.draws),
         ),
         runs.claim(
             "With spikes, the fit passes through every label",

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from repro._core import xla
 from repro._core.types import Floats
 from repro.kernels._geometry import Angle, angle_from_chords, vanishing
 from repro.kernels._relu import relu_correlations
@@ -27,21 +28,23 @@ class Joint(NamedTuple):
 
     std1: Array
     std2: Array
-    apart: Array  # the squared chords of their angle, and of its supplement
-    together: Array
+    covariance: Array
 
-    @staticmethod
-    def of(std1: Array, std2: Array, covariance: Array) -> "Joint":
-        """A chord of rounding size is 0, or the cusp at u = v would lose half its digits."""
-        sizes = std1 * std2
-        twice = 2 * covariance / jnp.where(sizes > 0, sizes, 1)
+    @property
+    def chords(self) -> tuple[Array, Array]:
+        """The squared chords of their angle and of its supplement.
+
+        One of rounding size is 0, or the cusp at u = v would lose half its digits.
+        """
+        sizes = self.std1 * self.std2
+        twice = 2 * self.covariance / jnp.where(sizes > 0, sizes, 1)
         floor = _ROUNDING * jnp.finfo(twice.dtype).eps
-        chords = (jnp.where(c < floor, vanishing(c), c) for c in (2 - twice, 2 + twice))
-        return Joint(std1, std2, *chords)
+        apart, together = (jnp.where(c < floor, vanishing(c), c) for c in (2 - twice, 2 + twice))
+        return apart, together
 
     @property
     def angle(self) -> Angle:
-        return angle_from_chords(self.apart, self.together)
+        return angle_from_chords(*self.chords)
 
 
 class _Expectations(ABC):
@@ -57,10 +60,10 @@ class _Expectations(ABC):
     def _products(self, z: Joint) -> tuple[Array, Array]: ...
 
     def mean_square(self, std: Array) -> Array:
-        return self._products(Joint(std, std, 0 * std, 0 * std + 4))[0]
+        return self._products(Joint(std, std, std**2))[0]
 
     def products(self, std1: Array, std2: Array, covariance: Array) -> tuple[Array, Array]:
-        values, slopes = self._products(Joint.of(std1, std2, covariance))
+        values, slopes = self._products(Joint(std1, std2, covariance))
         # With zero biases, a blank input leaves u at 0, where a kink has the slope that JAX says.
         first, second = (
             jnp.where(std == 0, self.slope_at_zero, self.means(std)[1]) for std in (std1, std2)
@@ -94,7 +97,7 @@ class ClosedForm(_Expectations):
         size, frequency, sizes = self.amplitude, self.frequency, z.std1 * z.std2
         near, far = (
             size**2 / 2 * jnp.exp(-(frequency**2) / 2 * ((z.std1 - z.std2) ** 2 + sizes * chord))
-            for chord in (z.apart, z.together)
+            for chord in z.chords
         )
         far = float(np.cos(2 * self.phase)) * far
         values, slopes = near - far, frequency**2 * (near + far)
@@ -109,6 +112,8 @@ class ClosedForm(_Expectations):
 
     def _products(self, z: Joint) -> tuple[Array, Array]:
         angle, sizes, straight = z.angle, z.std1 * z.std2, self.line * (self.line + self.kink)
+        if self.kink:  # both products need the arc
+            angle = angle._replace(radians=xla.stored(lambda *own: Joint(*own).angle.radians, *z))
         rectified, active = relu_correlations(angle) if self.kink else (0.0, 0.0)
         values = sizes * (straight * angle.cosine + self.kink**2 / 2 * rectified)
         slopes = jnp.asarray(straight + self.kink**2 / 2 * active, values.dtype)

@@ -64,14 +64,15 @@ def _at_both(table: Array | Floats, z: Joint) -> list[Array]:
 @jax.jit
 def _mehler(blocks: Array, tails: Array, counts: Array, z: Joint) -> Array:
     """It sums only the blocks of terms that matter at these deviations."""
-    rho = ((z.together - z.apart) / 4)[None]
+    apart, together = z.chords
+    rho = ((together - apart) / 4)[None]
     last = _row(jnp.maximum(z.std1.max(), z.std2.max())).astype(jnp.int32) + _STENCIL
     needed, zero = counts[jnp.clip(last, 0, _ROWS - 1)], jnp.concatenate([0 * rho] * 2)
 
     def left_out() -> Array:
         """They fall as k^(−3/2), as those of a step do, which the slope of a kink is."""
         (even1, odd1), (even2, odd2) = _at_both(tails, z)
-        decay = -_TERMS * jnp.log1p(-jnp.minimum(z.apart, z.together).clip(max=1) / 2)[None]
+        decay = -_TERMS * jnp.log1p(-jnp.minimum(apart, together).clip(max=1) / 2)[None]
         share = jnp.exp(-decay) - np.pi**0.5 * root(decay) * jax.lax.erfc(root(decay))
         return share * (even1 * even2 + odd1 * odd2 * jnp.sign(rho))
 
@@ -123,7 +124,7 @@ class Tabulated(_Expectations):
 
     def _products(self, z: Joint) -> tuple[Array, Array]:
         blocks = self._terms.reshape(_ROWS, -1, _BLOCK, 2).swapaxes(0, 1)
-        tables = (each.astype(z.apart.dtype) for each in (blocks, self._tails))
+        tables = (each.astype(z.std1.dtype) for each in (blocks, self._tails))
         values, slopes = _mehler(*tables, self._counts.astype(np.int32), z)
         return values, slopes
 

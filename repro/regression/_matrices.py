@@ -1,5 +1,6 @@
 """What else the Gram matrix is asked for: a product with it, and its spectrum."""
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from repro._core import checks

@@ -373,7 +373,10 @@ class Taps(Linear):
         return tuple(each.size for each in self.axes) if is_of_shifts else None
 
     def mapped(self, pairing: EqualPlaces, array: Array) -> Array:
-        if not isinstance(self.inputs[0], Activation | Input):
+        (source,) = self.inputs
+        if type(source) is Mixture and len(source.inputs) == 1:  # a factor costs little
+            (source,) = source.inputs
+        if not isinstance(source, Activation | Input):
             array = xla.stored(jnp.asarray, array)
         return pairing.convolved(array, self.axes)
 
