@@ -64,6 +64,8 @@ nav:
       - docs/diagnostics.md
       - docs/estimators.md
       - docs/networks.md
+      - docs/infinite-width.md
+      - docs/from-neural-tangents.md
       - docs/theory.md
       - docs/adding-a-figure.md
       - docs/batches.md

@@ -148,7 +148,6 @@ def test_bad_input_is_refused_with_a_remedy():
             "fewer",
         ),
         (lambda: Mirrored(nn.Dense), InputError, "linen module"),
-        (lambda: Mirrored(nn.Dense(1)).limit_ntk(), InputError, "TangentKernel"),
         (lambda: Spiked(nn.Dense(1)), InputError, "points=x"),
         (lambda: networks.Lazy(nn.Dense(1), 0), InputError, "positive"),
         (lambda: networks.train_flow(ConvNet(2), x, [1, 2, 3], 1.0), InputError, "channels"),

@@ -164,6 +164,11 @@ def test_mirrored_networks_have_their_closed_forms_even_at_the_cusp(network):
     assert not limit_of(hidden, "nngp")(x).any() and not limit_of(network, "nngp")(x).any()
 
 
+def test_attention_can_be_evaluated_and_sampled():
+    model = Net(lambda x: dense(nn.SelfAttention(2)(x).mean(1), 1))
+    assert np.linalg.eigvalsh(sampled_kernel(model, SEQUENCES, draws=2).mean).min() > 0
+
+
 def test_a_models_own_kernel_wins_at_any_width():
     assert limit_of(networks.MLP(1, 3)) == kernels.ReluNTK(3)
     assert networks.ConvNet(1).limit_ntk() == limit_of(networks.ConvNet(500, outputs=3))
@@ -194,6 +199,15 @@ def test_any_activation_matches_a_quadrature(activation, tolerance):
             integrate.quad(integrand, -8, 8, (o,), epsabs=1e-7, points=edges)[0] for o in x[1:]
         ]
     assert_close(limit_of(model)(x[:1], x[1:])[0], np.array(expected), tolerance)
+
+
+@pytest.mark.slow
+def test_a_hermite_series_has_the_kernel_that_it_was_made_for():
+    def apply(params, x):
+        return activations.gaussian_spike(0.2, "nngp")(x @ params[0]) @ params[1] / 8
+
+    x = np.array([[np.cos(angle), np.sin(angle)] for angle in (0, 0.1, 0.5, 2)])
+    assert_close(limit_of((_init, apply), "nngp")(x), kernels.Gaussian(0.2)(x))
 
 
 def dense(x, width=256):
@@ -250,6 +264,7 @@ BODIES = {
     "gated": (lambda x: dense(nn.relu(dense(x)) * dense(x), 16), ROWS),
     "halves": (lambda x: dense(jnp.multiply(*jnp.split(nn.relu(dense(x, 512)), 2, 1)), 16), ROWS),
     "norms": (normalised_residuals, ROWS),
+    "normed inputs": (lambda x: dense(flat(nn.relu(conv(nn.LayerNorm()(x)))), 16), IMAGES),
     "concatenated": (side_by_side, ROWS),
     "skips": (with_two_skips, ROWS),
     "tokens": (tokens, TOKENS),
@@ -298,6 +313,17 @@ def in_equinox(key):
 @pytest.mark.slow
 def test_equinox_takes_its_channels_first():
     assert_is_the_mean_of_networks(in_equinox, IMAGES.transpose(0, 3, 1, 2))
+
+
+@pytest.mark.slow
+def test_equinox_looks_up_one_token_at_a_time():
+    def make(key):
+        first, second = jax.random.split(key)
+        embedded = eqx.nn.Lambda(eqx.filter_vmap(eqx.nn.Embedding(5, 128, key=first)))
+        pooled = eqx.nn.Lambda(lambda h: jax.nn.relu(h).mean(0))
+        return eqx.nn.Sequential([embedded, pooled, eqx.nn.Linear(128, 8, key=second)])
+
+    assert_is_the_mean_of_networks(make, TOKENS)
 
 
 def _init(key, x):
@@ -375,6 +401,7 @@ REFUSED = {
     "batch statistics": (lambda x: dense((h := dense(x)) - h.mean(0, keepdims=True), 1), ROWS),
     "a plain sum": (lambda x: nn.relu(dense(x)).sum(1), ROWS),
     "fluctuation": (scaled_by(lambda h: jnp.cos(h.sum(1, keepdims=True) / 16)), ROWS),
+    "a loop": (lambda x: dense(nn.RNN(nn.GRUCell(32))(x)[:, -1], 1), SEQUENCES),
     "grouped": (lambda x: dense(flat(conv(conv(x), feature_group_count=96)), 1), IMAGES),
     "same weights": (lambda x: dense((h := conv(x)) + h[:, ::-1], 1).mean(1), SEQUENCES),
     "alike": (scaled_by(lambda h: jnp.linspace(0, 1, 256)[None]), ROWS),

@@ -137,11 +137,15 @@ def of_weight(equation: walk.JaxprEqn, operands: list[Any]) -> Weight:
     name, shape = equation.primitive.name, equation.outvars[0].aval.shape
     side = int(not isinstance(operands[0], Weight))
     weight, others = operands[side], operands[:side] + operands[side + 1 :]
+    if name not in ELEMENTWISE or any(getattr(each, "addends", 0) for each in operands):
+        raise NoRule(f"has no rule for the weights {weight.name}")
     if shape != weight.shape:
         weight = replace(weight, shape=shape, entries=np.broadcast_to(weight.indices, shape))
     if name == "stop_gradient":
         return replace(weight, is_trained=False)
-    if all(is_constant(each) and is_uniform(each) for each in others) and not walk.inner(equation):
+    if name == "add" and isinstance(others[0], Weight):
+        return replace(weight, addends=(others[0],))
+    if all(is_constant(each) and is_uniform(each) for each in others):
         given = [steps.IDENTITY if isinstance(a, Weight) else np.asarray(a) for a in operands]
         slope, offset = steps.step(equation, given).line or (None, 0)
         if slope is not None and not (offset and weight.factors):

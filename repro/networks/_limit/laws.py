@@ -49,6 +49,8 @@ def _quadrature() -> tuple[Floats, Floats]:
 
 
 def _rule(equation: walk.JaxprEqn, operands: list[Any]) -> Sequence[Any]:
+    if not equation.outvars:  # a callback
+        return []
     name = equation.primitive.name
     random = [each for each in operands if isinstance(each, _Draws | _Unknown)]
     if name == "random_bits" and not random:

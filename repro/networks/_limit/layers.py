@@ -22,6 +22,7 @@ class FanIn(NamedTuple):
     node: nodes.Covariance  # the sum over the columns that a layer takes
     leaves: frozenset[int] = frozenset()
     size: int = 1
+    is_finite: bool = False
 
 
 def summed_over_columns(ledger: Ledger, matrix: Wide) -> FanIn:
@@ -55,9 +56,28 @@ def _finite_input(value: Finite, indices: np.ndarray) -> nodes.Input:
     return nodes.Input((value.node,), len(indices), indices.T)
 
 
+def _normed_input(ledger: Ledger, value: Weight, axes: Sequence[int]) -> FanIn:
+    """Finite inputs with a trained scale and bias for each feature, as a norm leaves them."""
+    indices, summands, tangents = as_matrix(value.shape, axes), [], []
+    for weight in value, *value.addends:
+        law = ledger.law(replace(weight, addends=()), may_repeat=True)
+        entries = np.broadcast_to(weight.indices, value.shape).ravel()[indices]
+        if law.variance or any(each.average for each in weight.factors):
+            raise NoRule("multiplies random weights with weights")
+        if (entries != entries[:1]).any() or len(np.unique(entries[0])) < entries.shape[1]:
+            raise NoRule(f"takes inputs for which {weight.name} has not one entry for each feature")
+        factors = tuple(each.node for each in weight.factors)
+        summands.append(nodes.Multiple(factors, law.mean, value.shape))
+        slope = nodes.Input((nodes.Multiple(factors, 1.0, value.shape),), len(indices), indices.T)
+        tangents.append(nodes.Layer((slope,), len(indices), 0.0, weight.rate, ""))
+    parts = nodes.Input((nodes.Total(tuple(summands)),), len(indices), indices.T), *tangents
+    ones, leaves = (1.0,) * len(parts), frozenset(each.leaf for each in (value, *value.addends))
+    return FanIn(nodes.Mixture(parts, len(indices), ones, ones), leaves, indices.shape[1], True)
+
+
 def _fan_in(ledger: Ledger, value: Any, axes: Sequence[int]) -> FanIn:  # noqa: ANN401
     if isinstance(value, Weight):
-        raise NoRule("multiplies weights with weights")
+        return _normed_input(ledger, value, axes)
     if isinstance(value, Wide):
         hidden = np.isin(
             value.labels[0], [i for i, a in enumerate(value.strands) if not a.field.is_input]
@@ -66,7 +86,7 @@ def _fan_in(ledger: Ledger, value: Any, axes: Sequence[int]) -> FanIn:  # noqa: 
         return summed_over_columns(ledger, value.along(axes))
     finite = Finite.of(value)
     indices = as_matrix(finite.classes.shape, axes)
-    return FanIn(_finite_input(finite, indices), size=indices.shape[1])
+    return FanIn(_finite_input(finite, indices), size=indices.shape[1], is_finite=True)
 
 
 def _layer(ledger: Ledger, weight: Weight, fan_in: FanIn, channels: int) -> Field:
@@ -74,11 +94,11 @@ def _layer(ledger: Ledger, weight: Weight, fan_in: FanIn, channels: int) -> Fiel
     if law.mean or weight.factors:
         cause = f"has the mean {law.mean:.3g}" if law.mean else "is scaled entry by entry"
         raise NoRule(f"takes {weight.name}, which {cause}")
-    rate = weight.scale**2 * weight.is_trained
-    node = nodes.Layer((fan_in.node,), fan_in.node.places, law.variance, rate, law.key)
+    node = nodes.Layer((fan_in.node,), fan_in.node.places, law.variance, weight.rate, law.key)
     field = ledger.drawn(weight, node, channels, law._replace(kurtosis=law.kurtosis / fan_in.size))
-    is_first = not fan_in.leaves
-    return replace(field, leaves=field.leaves | fan_in.leaves, kurtosis=is_first * field.kurtosis)
+    return replace(
+        field, leaves=field.leaves | fan_in.leaves, kurtosis=fan_in.is_finite * field.kurtosis
+    )
 
 
 def dense(ledger: Ledger, equation: walk.JaxprEqn, operands: list[Any]) -> list[Wide]:
@@ -116,7 +136,7 @@ def convolution(ledger: Ledger, equation: walk.JaxprEqn, operands: list[Any]) ->
         own: Axis(shape[own], weight.shape[taps], *move)
         for own, taps, move in zip(of_x[2:], of_filter[2:], moves, strict=True)
     }
-    node, leaves, channels = _fan_in(ledger, value, [of_x[1]])
+    node, leaves, channels, is_finite = _fan_in(ledger, value, [of_x[1]])
     # The places keep the order of the input's axes.
     order = sorted(axes)
     if moving := tuple(axes[each] for each in order if axes[each] != Axis(1)):
@@ -124,7 +144,9 @@ def convolution(ledger: Ledger, equation: walk.JaxprEqn, operands: list[Any]) ->
         if any(each != Axis(each.size) for each in moving):
             node = nodes.Taps((node,), places, moving)
     taps = math.prod(each.taps for each in moving)
-    field = _layer(ledger, weight, FanIn(node, leaves, channels * taps), weight.shape[of_filter[0]])
+    field = _layer(
+        ledger, weight, FanIn(node, leaves, channels * taps, is_finite), weight.shape[of_filter[0]]
+    )
     sizes = [*(axes[each].results for each in order), field.channels]
     becomes = dict(zip(of_x, of_result, strict=True))
     back = np.argsort([becomes[each] for each in (*order, of_x[1])])
@@ -136,7 +158,7 @@ def embedding(ledger: Ledger, equation: walk.JaxprEqn, operands: list[Any]) -> l
     weight, tokens = operands
     sizes, layout = equation.params["slice_sizes"], equation.params["dimension_numbers"]
     is_of_rows = (
-        len(sizes) == 2 and sizes == (1, weight.shape[1]) and layout.start_index_map == (0,)
+        len(sizes) == 2 and sizes == (1, weight.shape[1]) and layout.start_index_map[0] == 0
     )
     if not is_of_rows or weight.factors or tokens.average:
         raise NoRule("looks up something other than whole rows of weights")
@@ -151,7 +173,7 @@ def embedding(ledger: Ledger, equation: walk.JaxprEqn, operands: list[Any]) -> l
     inputs = Finite.of(numbers).node, tokens.node
     rows = nodes.Computed(inputs, fingerprint.of_operation(look_up), 0, look_up)
     law, places, axis = ledger.law(weight), math.prod(shape) // width, layout.offset_dims[-1]
-    node = nodes.Parameter((rows,), places, *law[:2], weight.scale**2 * weight.is_trained, law.key)
+    node = nodes.Parameter((rows,), places, *law[:2], weight.rate, law.key)
     grids = np.indices((places, width)).reshape(2, *np.delete(shape, axis), width)
     return [Wide.of(ledger.drawn(weight, node, width, law), *np.moveaxis(grids, -1, axis + 1))]
 
@@ -170,7 +192,7 @@ def as_wide(ledger: Ledger, weight: Weight, like: Wide) -> Wide:
     firsts, places = labelled(place)
     own = rows[place.ravel()[firsts]]
     inputs = () if (own == own[0]).all() else (Finite.of(labelled(own)[1].astype(float)).node,)
-    node = nodes.Parameter(inputs, len(own), *law[:2], weight.scale**2 * weight.is_trained, law.key)
+    node = nodes.Parameter(inputs, len(own), *law[:2], weight.rate, law.key)
     field = ledger.drawn(weight, node, channel.max() + 1, law._replace(kurtosis=0.0))
     return Wide.of(field, places, channel)
 

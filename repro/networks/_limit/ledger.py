@@ -21,6 +21,8 @@ class Ledger:
 
     def law(self, weight: Weight, may_repeat: bool = False) -> Law:
         """Its law, with its scale and offset. It must be fresh, and is not so afterwards."""
+        if weight.addends:
+            raise NoRule(f"takes {weight.name} added to other weights")
         if weight.law is None:
             raise NoRule(
                 f"takes {weight.name}, whose entries are not drawn afresh and independently by "

@@ -5,6 +5,7 @@ A `Covariance` stands for a wide value. It gives the value's second moment K and
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -126,6 +127,18 @@ class Average(Number):
         (wide,) = self.inputs
         each = example.mean_square(wide) if self.is_of_squares else example.values[wide]
         return (self.counts.astype(each.dtype) * each[self.places.astype(np.int32)]).sum(-1)
+
+
+@dataclass(eq=False, repr=False)
+class Multiple(Number):
+    """The product of its inputs and a factor."""
+
+    factor: float
+    shape: tuple[int, ...]
+
+    def value(self, example: Example) -> Array:
+        start = jnp.full(self.shape, self.factor, example.x.dtype)
+        return math.prod((example.values[each] for each in self.inputs), start=start)
 
 
 @dataclass(eq=False, repr=False)

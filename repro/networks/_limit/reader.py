@@ -72,7 +72,7 @@ def _rearranged(ledger: Ledger, equation: walk.JaxprEqn, operands: list[Any]) ->
     if not all(map(is_constant, others)) or (name == "pad" and others[0] != 0):
         raise NoRule("moves a hidden layer's entries by the data, or pads it with other than 0")
     if any(isinstance(each, Weight) for each in moved):
-        if len(moved) > 1 or name == "pad" or first.factors:
+        if len(moved) > 1 or name == "pad" or first.factors or first.addends:
             raise NoRule("has no rule for weights")
         shapes = [each.aval.shape for each in equation.outvars]
         is_whole = first.entries is None and math.prod(shapes[0]) == first.size
@@ -95,6 +95,8 @@ def _rearranged(ledger: Ledger, equation: walk.JaxprEqn, operands: list[Any]) ->
 
 def _by_its_rule(ledger: Ledger, equation: walk.JaxprEqn, operands: list[Any]) -> Sequence[Any]:
     name, kinds = equation.primitive.name, set(map(type, operands))
+    if not equation.outvars:  # a callback
+        return []
     if all(map(is_constant, operands)):
         return walk.applied(equation, operands)
     if name == "select_n" and is_constant(operands[0]) and is_uniform(operands[0]):
@@ -105,11 +107,11 @@ def _by_its_rule(ledger: Ledger, equation: walk.JaxprEqn, operands: list[Any]) -
         return _rearranged(ledger, equation, operands)
     if name in _WITH_WEIGHTS:
         return _WITH_WEIGHTS[name](ledger, equation, operands)
-    if Wide not in kinds:
-        return [arithmetic.of_weight(equation, operands)]
-    if name in _SUMS:
+    if name in _SUMS and Weight not in kinds:
         return _SUMS[name](ledger, equation, operands)
     try:
+        if Wide not in kinds:
+            return [arithmetic.of_weight(equation, operands)]
         results = range(len(equation.outvars))
         return [arithmetic.of_wide(ledger, equation, operands, each) for each in results]
     except NoRule as error:
@@ -128,8 +130,11 @@ def _require_separate_examples(program: walk.ClosedJaxpr) -> None:
         size = getattr(atom.aval, "size", 1) or 1
         return (size % _ODD_ROWS == 0) + (size % _ODD_ROWS**2 == 0)
 
-    for equation, _ in walk.equations(program):
-        if any(map(batch_axes, equation.invars)) and {*map(batch_axes, equation.outvars)} != {1}:
+    for equation in program.eqns:
+        if (called := walk.inner(equation)) and not equation.primitive.name.startswith("custom_"):
+            for each in called:
+                _require_separate_examples(each)
+        elif any(map(batch_axes, equation.invars)) and {*map(batch_axes, equation.outvars)} - {1}:
             raise NoRule("mixes the examples of a batch, as batch statistics do", equation)
 
 

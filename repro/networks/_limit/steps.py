@@ -11,9 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from repro._core import warn
 from repro._core.types import Floats
-from repro.errors import AccuracyWarning
 from repro.kernels import _Expectations, _expectations_of
 from repro.networks._limit.operations import ELEMENTWISE, is_uniform
 from repro.networks._program import fingerprint, walk
@@ -137,15 +135,21 @@ def at_zero(last: Step) -> float:
     return float(_function(last, jnp.zeros(1))[0])
 
 
+def _silently(equation: walk.JaxprEqn, operands: list[Any]) -> Sequence[Any]:
+    """Without callbacks, which would warn of points far out, where the Gaussian has no weight."""
+    if equation.primitive.name.startswith("custom_") and equation.outvars:
+        return walk.interpreted(walk.inner(equation)[0], operands, _silently)
+    return walk.applied(equation, operands) if equation.outvars else []
+
+
 def expectations(last: Step) -> _Expectations:
-    @jax.jit
     def with_slopes(z: Array) -> tuple[Array, Array]:
         values, pull_back = jax.vjp(partial(_function, last), z)
         return values, pull_back(jnp.ones_like(z))[0]
 
     def sample(z: Floats) -> tuple[Floats, Floats]:
-        with warn.withheld(AccuracyWarning):  # far out, where the Gaussian has no weight
-            return jax.device_get(with_slopes(z))
+        program = jax.make_jaxpr(with_slopes)(z)
+        return jax.device_get(jax.jit(lambda z: walk.interpreted(program, [z], _silently))(z))
 
     types = [each.aval.dtype for own in _chain(last) for each in own.equation.outvars]  # type: ignore[union-attr]
     eps = max(jnp.finfo(each).eps for each in [float, *types] if jnp.issubdtype(each, jnp.floating))

@@ -55,6 +55,12 @@ class Weight:
     scale: float = 1.0
     offset: float = 0.0
     factors: tuple[Finite, ...] = ()
+    addends: tuple["Weight", ...] = ()  # as the bias of a norm on the inputs is
+
+    @property
+    def rate(self) -> float:
+        """Its own tangent kernel."""
+        return self.scale**2 * self.is_trained
 
     @property
     def indices(self) -> np.ndarray:
