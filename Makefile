@@ -6,7 +6,7 @@ COMMA := ,
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist worksteal
 
-.PHONY: figures test test-all lint notebooks site test-site bench accelerator test-slurm test-lowest
+.PHONY: figures test test-all test-compiled lint notebooks site test-site bench accelerator test-slurm test-lowest
 
 figures: $(VENV)/installed  ## every figure at the laptop preset; DATA=, FASHION=, LABELS= name local data
 	$(BIN)/python -m repro run all $(if $(DATA),--data "$(DATA)") $(if $(FASHION),--fashion "$(FASHION)") \
@@ -15,8 +15,10 @@ figures: $(VENV)/installed  ## every figure at the laptop preset; DATA=, FASHION
 test: $(VENV)/installed  ## the quick tests
 	$(PYTEST) -m "not (slow or notebook or slurm or site)"
 
-test-all: test  ## and the slow ones; then derivatives and tiles again, compiled as users have them
+test-all: test test-compiled  ## and the slow ones
 	$(PYTEST) -m slow
+
+test-compiled: $(VENV)/installed  ## derivatives and tiles, compiled as users have them
 	REAL_COMPILER=1 $(PYTEST) -m compiler
 
 lint: $(VENV)/installed

@@ -78,6 +78,7 @@ def test_sgd_with_batch_norm_and_dropout_matches_an_optax_loop(convolve):
 
 
 @pytest.mark.parametrize("convolve", [False, True], ids=["compiled", "stepwise"])
+@pytest.mark.slow
 def test_flow_from_given_variables_with_batch_norm_matches_scipy(convolve):
     network = Net(0.0, convolve)
     start = jax.jit(network.init, static_argnums=2)(jax.random.key(7), IMAGES, True)

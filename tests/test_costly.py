@@ -107,6 +107,7 @@ def test_images_are_taken_and_their_matrix_is_computed_once(work):
     assert_allclose(found, work(cheap, X.reshape(50, 2, 2)), rtol=1e-5, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_tokens_are_not_rescaled():
     normal, tokens = nn.initializers.normal(1.0), RNG.integers(4, size=(30, 5))
     layers = nn.Embed(4, 32, embedding_init=normal), nn.relu, lambda h: h.mean(1), nn.Dense(1)

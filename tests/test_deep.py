@@ -99,6 +99,7 @@ def test_the_residual_limit_matches_neural_tangents(x64, stax, rng, activation, 
     assert_allclose(ResNet(1, 3, 1, activation).limit_ntk()(x1, x2), expected, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_the_deep_spiky_kernel_matches_its_series_and_relu(rng):
     x1, x2 = rng.normal(size=(2, 4, 5)) / 2
     series = kernels.ActivationNTK(activations.spiky_relu(1.0, 0.7), depth=2)
@@ -106,6 +107,7 @@ def test_the_deep_spiky_kernel_matches_its_series_and_relu(rng):
     assert_allclose(kernels.SpikyReluNTK(1.0, 0.0, "lai", 2)(x1, x2), kernels.ReluNTK(2)(x1, x2))
 
 
+@pytest.mark.slow
 def test_images_go_through_a_pooled_kernel_and_the_solvers(x64, stax, rng, optimised):
     images, y = rng.normal(size=(40, 8, 8, 1)), rng.normal(size=30)
     layers = stax.Conv(1, (3, 3), padding="SAME"), stax.Relu(), stax.GlobalAvgPool(), stax.Dense(1)
@@ -120,6 +122,7 @@ def test_images_go_through_a_pooled_kernel_and_the_solvers(x64, stax, rng, optim
         fit(images[:, :4])
 
 
+@pytest.mark.slow
 def test_a_linear_model_with_a_head_is_ridge_regression_that_interpolates(rng):
     x, new, y = *rng.normal(size=(2, 12, 2)), rng.normal(size=12)
     linear = nn.Dense(1, use_bias=False, kernel_init=nn.initializers.zeros)

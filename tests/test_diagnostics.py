@@ -193,6 +193,7 @@ def test_the_advice_follows_the_errors(rng, errors, advice):
     )
 
 
+@pytest.mark.slow
 def test_the_command_writes_one_page_that_opens_with_the_cost(repro, tmp_path):
     x, _ = uniform(2, 100)
     y = x[:, 0] + 0.3 * np.random.default_rng(0).normal(size=100)

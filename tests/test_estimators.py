@@ -50,8 +50,7 @@ X, Y = make_friedman1(80, 5, noise=1.0, random_state=0)
     "estimator",
     [
         *KERNEL_ESTIMATORS,
-        KernelClassifier(),
-        *(pytest.param(e, marks=pytest.mark.slow) for e in NETWORKS + SPIKY),
+        *(pytest.param(e, marks=pytest.mark.slow) for e in [KernelClassifier(), *NETWORKS, *SPIKY]),
     ],
     ids=lambda e: type(e).__name__,
 )
@@ -162,6 +161,7 @@ def test_awkward_tables_are_explained():
         WideNetworkRegressor(64, stop=None, normalize_x=False).fit(1e4 * X, Y)
 
 
+@pytest.mark.slow
 def test_the_network_regressor_stops_early_and_is_near_its_limit():
     x, y = make_friedman1(160, 5, noise=6.0, random_state=3)
     x = scale(x)

@@ -89,6 +89,7 @@ def test_the_commands_take_a_file(file, repro, tmp_path):
     assert runs.load(tmp_path / "figures/squares.npz").config.steps == 3
 
 
+@pytest.mark.slow
 def test_a_sweep_is_one_dataset_and_a_failure_shows_its_cause(file, tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     done = runs.sweep(file, {"steps": [2, 3, 13]}, seeds=[5], out=tmp_path / "sweeps")

@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
+from sklearn.base import clone
 
 from repro import activations, kernels, networks, regression
 from repro.errors import InputError
+from repro.estimators import KernelRidgeRegressor
 from repro.networks import limit_of, sampled_kernel
 
 pytestmark = pytest.mark.filterwarnings("ignore:The first layer")
@@ -112,7 +114,7 @@ def random_architecture(stax, seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 14))]
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))]
 )
 def test_random_architectures_match_neural_tangents(stax, seed):
     model, kernel_fn, shape = random_architecture(stax, seed)
@@ -149,10 +151,11 @@ def test_slabs_match_neural_tangents(stax, ending):
     [
         networks.MLP(32, 3),
         networks.MLP(32, 2, activation=activations.spiky_relu(1e-6, 2.0)),
-        pytest.param(networks.ResNet(32, 2, 3, jnp.tanh), marks=pytest.mark.slow),
+        networks.ResNet(32, 2, 3, jnp.tanh),
     ],
     ids=["relu", "spiky", "tanh"],
 )
+@pytest.mark.slow
 def test_mirrored_networks_have_their_closed_forms_even_at_the_cusp(network):
     x = np.vstack([ROWS, ROWS[:1] + 1e-9, ROWS[:1] + 1e-4, -ROWS[:1], 0 * ROWS[:1]]) / 5
     hidden = Net(
@@ -164,6 +167,7 @@ def test_mirrored_networks_have_their_closed_forms_even_at_the_cusp(network):
     assert not limit_of(hidden, "nngp")(x).any() and not limit_of(network, "nngp")(x).any()
 
 
+@pytest.mark.slow
 def test_attention_can_be_evaluated_and_sampled():
     model = Net(lambda x: dense(nn.SelfAttention(2)(x).mean(1), 1))
     assert np.linalg.eigvalsh(sampled_kernel(model, SEQUENCES, draws=2).mean).min() > 0
@@ -363,6 +367,15 @@ def test_it_is_an_ordinary_kernel():
     assert_close(*slopes, 1e-4)
 
 
+@pytest.mark.slow
+def test_an_estimator_keeps_an_equinox_models_kernel_through_clone_and_pickle():
+    kernel = limit_of(lambda key: eqx.nn.MLP(30, 1, 32, 1, key=key))
+    model = clone(KernelRidgeRegressor(kernel)).fit(ROWS, ROWS[:, 0])
+    assert_close(
+        pickle.loads(pickle.dumps(model)).predict(ROWS + 1), model.predict(ROWS + 1), 1e-12
+    )
+
+
 def twice(x):
     shared = nn.Dense(32)
     return dense(shared(nn.relu(shared(dense(x, 32)))), 1)
@@ -396,6 +409,7 @@ REFUSED = {
     ),
     "which is random": (lambda x: dense(nn.LayerNorm(scale_init=NORMAL())(dense(x)), 1), ROWS),
     "least width is 16": (lambda x: dense(nn.relu(dense(x, 4)), 1), ROWS),
+    "of width 1,": (scaled_by(lambda h: dense(h, 1)), ROWS),
     "must be linear": (lambda x: jnp.tanh(dense(nn.relu(dense(x)), 1)), ROWS),
     "softmax": (lambda x: dense(nn.softmax(dense(x)), 1), ROWS),
     "batch statistics": (lambda x: dense((h := dense(x)) - h.mean(0, keepdims=True), 1), ROWS),

@@ -80,6 +80,7 @@ def test_training_takes_the_short_way_and_ends_where_the_plain_way_does():
     assert_allclose(ours(2 * x - 0.5), plain(2 * x - 0.5), atol=1e-11)
 
 
+@pytest.mark.slow
 def test_the_dial_leads_from_the_network_to_the_flow_of_its_own_kernel(rng):
     x, y, network = rng.normal(size=(6, 2)), rng.normal(size=6), MirroredNetwork(16, 1, jnp.tanh)
     train = partial(
@@ -114,6 +115,7 @@ class Normalised(nn.Module):
     [Lazy(Normalised(), np.inf), networks.Mirrored(Lazy(Normalised(), 3.0))],
     ids=["linear", "nested"],
 )
+@pytest.mark.slow
 def test_wrappers_carry_batch_statistics(rng, wrapped):
     x, y = rng.normal(size=(2, 9, 1))
     history = networks.train_flow(wrapped, x, y, [1.0])

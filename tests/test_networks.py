@@ -97,6 +97,7 @@ def test_order_of_convergence(x64, integrator, order):
     assert_allclose(np.log2(error(32) / error(64)), order, atol=0.05)
 
 
+@pytest.mark.slow
 def test_rkc_and_two_euler_steps_overlay_on_figure_2():
     rkc, euler, finer = (
         train_flow(MirroredNetwork(1_000), X, Y, 2e3, integrator=i)
@@ -137,6 +138,7 @@ def test_rkcs_longest_steps_follow_a_stiff_linear_flow_in_float32(rng):
     assert_allclose(basis.T @ point.position, -np.expm1(-rates * time) * end, atol=0.03)
 
 
+@pytest.mark.slow
 def test_a_wide_network_follows_its_kernels_flow():
     network, times, probe = MirroredNetwork(50_000), [1.0, 30.0], np.linspace(0, 1, 31)
     history = train_flow(network, X, Y, times, probe=probe)

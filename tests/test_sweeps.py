@@ -111,6 +111,7 @@ def test_a_run_that_is_killed_leaves_the_others_alone(tmp_path):
     assert (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_gpu_that_is_not_there_is_refused_by_the_sweep_and_by_each_worker(python):
     hidden = {"CUDA_VISIBLE_DEVICES": ""}
     done = python("-m", "repro", *SWEEP[:4], "--device", "gpu", env=hidden)

@@ -57,6 +57,7 @@ def test_series_and_quadrature_agree_where_both_work(kernel):
     assert_allclose(ours, summed, rtol=1e-5, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_in_a_thousand_dimensions_the_ntk_is_exact_and_another_kernel_says_where_it_ends():
     def energy(degree):
         def integrand(t):
@@ -251,6 +252,7 @@ def test_features_move_equally_at_every_width_unless_the_scaling_is_the_ntks(kin
     )
 
 
+@pytest.mark.slow
 def test_the_mean_field_networks_own_kernel_is_that_of_its_gradients(rng):
     network = networks.MirroredNetwork(16, scaling="mean_field")
     for x in rng.normal(size=(9, 1)), rng.normal(size=(4, 2)):

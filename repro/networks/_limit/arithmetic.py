@@ -66,6 +66,9 @@ def _combined(
         ledger.field(strand).restricted(own[0][at], own[1][of])  # type: ignore[arg-type]
         for strand, own in zip(met, labels, strict=True)
     )
+    for field, own in zip((first, second), labels, strict=True):
+        if len(np.unique(own[1])) < field.channels:  # it is broadcast over the other's channels
+            field.require_wide()
     if name == "mul":
         return Wide.of(fields.multiplied(first, second), place, channel)
     return Wide.of(fields.summed((1.0, first), (_SIGNS[name], second)), place, channel)

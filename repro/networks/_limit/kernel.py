@@ -1,7 +1,7 @@
 """A network's kernel at infinite width, as a kernel for the solvers."""
 
 import math
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -32,7 +32,7 @@ def _graph(pair: Pair, shape: tuple[int, ...]) -> Graph:
     return graph
 
 
-@cache
+@lru_cache(64)
 def _stages_of(graph: Graph, kind: Kind) -> _Stages:
     exactly = jax.default_matmul_precision("highest")
     of_rows, of_pairs = exactly(graph.sides), exactly(partial(graph.kernel, kind))

@@ -41,7 +41,7 @@ class Ledger:
         if mean and variance:
             raise NoRule(f"takes {weight.name}, which is random and has the mean {mean:.3g}")
         part = "" if own is None or len(own) == weight.size else f" from {own[0]}"
-        return Law(mean, variance, kurtosis, key and key + part)
+        return Law(mean, variance, kurtosis, key and f"{key} {weight.size}{part}")
 
     def drawn(self, weight: Weight, node: nodes.Covariance, channels: int, law: Law) -> Field:
         """The field that these weights make. Those of one key must be copies in one role."""
