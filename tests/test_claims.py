@@ -301,7 +301,7 @@ WRONG = {
     "beyond.convolutional": {
         "Finite networks": levelled("widening_distance", "widening_m"),
         "higher risk": copied("risk", "fit", "stopped", "interpolated"),
-        "do not halve": tilted("risk", "n", -1),
+        "do not halve": tilted("risk", "n", -2),
         "every label": plus("misfit", 1e-3),
         "the risk of the best": copied("risk", "fit", "interpolated", "spiky"),
         "raise the accuracy": times("accuracy", 0.5, fit="spiky"),

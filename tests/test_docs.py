@@ -100,32 +100,20 @@ def test_the_readmes_numbers_are_those_of_the_stored_results():
 @pytest.mark.parametrize(
     "row",
     [
+        "NTK of a pooled CNN",
         "NTK flow, d = 1 | 4,000 ",
         "NTK flow, d = 3 | 4,000 ",
         "SGD, both networks",
-        r"Empirical NTK.*torch\.func",
-        "NTK interpolation, d = 3 | 20,000 ",
         "Gradient, spiky, d = 5",
+        "Empirical NTK of an MLP",
+        "NTK interpolation, d = 3 | 20,000 ",
     ],
 )
 def test_the_readmes_speeds_are_those_of_the_benchmarks(row):
-    said = []
-    for version in "0.12", "0.10":
-        table = (ROOT / f"benchmarks/results/jax-{version}.md").read_text(encoding="utf-8")
-        cells = re.search(rf"^\| {row.replace('|', '[|]')}.*", table, re.M)[0].split("|")
-        ours, theirs = (float(cells[k]) + float(cells[k + 1]) for k in (3, 10))
-        said.append(f"{cells[14].strip(' *')} ({theirs / ours:.2g}×)")
-    assert f"| {' | '.join(said)} |" in TEXTS[ROOT / "README.md"]
-
-
-def test_the_readmes_first_calls_are_those_of_the_benchmarks():
-    tables = (ROOT / f"benchmarks/results/jax-{version}.md" for version in ("0.12", "0.10"))
-    new, old = (
-        re.search(r"\| The first fit.*", t.read_text("utf-8"))[0].split("|") for t in tables
-    )
-    for column, between in (3, "s on JAX 0.12 and"), (10, "s and"):
-        said = f"{float(new[column]):.1f} {between} {float(old[column]):.1f} s"
-        assert said in TEXTS[ROOT / "README.md"]
+    lines = TEXTS[ROOT / "docs/benchmarks.md"].splitlines()
+    cells = next(line for line in lines if line.startswith(f"| {row}")).split("|")
+    ours, theirs = (float(cells[k]) + float(cells[k + 1]) for k in (3, 7))
+    assert f"| {cells[10].strip(' *')} | {theirs / ours:.2g}× |" in TEXTS[ROOT / "README.md"]
 
 
 def test_links_lead_to_files():

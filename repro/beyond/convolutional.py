@@ -241,6 +241,10 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             expect.above(0.5),
             enough=scope["enough"],
             covers=runs.covering("kernels", n=found.n, draws=config.draws),
+            differs="That cost is the label noise that the interpolant passes on. From few images "
+            "the pooled kernel passes on far more than the others, and then comes down to their "
+            "level.",
+            predicts=expect.between(0.1, 0.5),
         ),
         runs.claim(
             "With spikes, the fit passes through every label",

@@ -71,26 +71,21 @@ class LimitKernel(Kernel):
     def _stages(self, shape: tuple[int, ...]) -> _Stages | None:
         if (graph := _graph(self.pair, shape)).elements == 1:
             return None
-        of_rows, *rest = _stages_of(graph, self.kind)
-        return _Stages(lambda x: of_rows(x.reshape(len(x), *shape)), *rest)  # type: ignore[arg-type]
+        stages = _stages_of(graph, self.kind)
+        return stages._replace(of_rows=lambda x: stages.of_rows(x.reshape(len(x), *shape)))
 
     def _require_suitable(self, x: np.ndarray) -> None:
         graph = _graph(self.pair, x.shape[1:])
         Model.of(self.pair, x.shape[1:]).inputs(x)
         if not (len(x) and graph.can_fail):
             return
-        with jax.core.eval_context(), precision.float64():
-            cut = _Cut(len(x), min(_CHECKED_AT_ONCE, self.most_rows(x.shape[1:])))
-            for start, block in zip(cut.slices, cut.blocks(x.astype(float)), strict=True):
-                sides = _stages_of(graph, self.kind).of_rows(block)
-                for node, side in zip(graph.order, jax.device_get(sides), strict=True):
-                    if (
-                        isinstance(side, np.ndarray)
-                        and (odd := np.isnan(side.reshape(cut.size, -1)).any(1)).any()
-                    ):
-                        raise InputError(
-                            f"Row {start.start + odd.argmax()} {_fault(self.pair, node)}"
-                        )
+        cut = _Cut(len(x), min(_CHECKED_AT_ONCE, self.most_rows(x.shape[1:])))
+        for rows, block in zip(cut.slices, cut.blocks(x.astype(float)), strict=True):
+            with jax.core.eval_context(), precision.float64():
+                sides = jax.device_get(_stages_of(graph, self.kind).of_rows(block))
+            for node, side in zip(graph.order, sides, strict=True):
+                if isinstance(side, np.ndarray) and (odd := np.isnan(side).nonzero()[0]).size:
+                    raise InputError(f"Row {rows.start + odd[0]} {_fault(self.pair, node)}")
 
     def evaluate(self, x1: Array, x2: Array) -> Array:
         graph = _graph(self.pair, x1.shape[1:])
