@@ -17,6 +17,7 @@ class Plan:
     rows_block: int = 2**25  # of the widest layer, in a prediction
     layer_block: int = 2**26  # of one wide layer's activations
     long_layer_block: int = 2**26  # the same, if the layer has many such blocks
+    features_block: int = 2**25  # of all layers, for the gradients of single examples
     covariance_block: int = 2**24  # of a layer's covariances, in a kernel at infinite width
     precision: str = "highest"
     unrolled_stages: int = 1  # of an integrator
@@ -41,6 +42,7 @@ def plan(sizes: Sizes | None = None, runs: int = 1, rows_per_step: int = 1) -> P
         rows_block=2**21 if sizes.convolves else 2**17,
         layer_block=2**16,  # it stays in the L2 cache
         long_layer_block=2**19,  # XLA shares an operation of this size among the cores
+        features_block=2**22,
         covariance_block=2**15,
         precision="default",  # a CPU multiplies in full precision anyway, and faster if not told to
     )

@@ -32,6 +32,7 @@ class Use(NamedTuple):
     inputs: Float[Array, "uses in"]
     fan_out: int
     arrangement: tuple  # uses with the same one agree on which entry of the weight is which
+    taps: int = 1  # blocks of equal width that the inputs were joined from
 
 
 def _is_real(*arrays: Any) -> bool:  # noqa: ANN401
@@ -52,7 +53,7 @@ def _patches(
         first = np.multiply(tap, settings["rhs_dilation"])
         last = first + (np.array(places) - 1) * strides
         shifted.append(padded[:, *map(slice, first, last + 1, strides)])
-    return jnp.concatenate(shifted, -1).reshape(len(x) * math.prod(places), -1)
+    return jnp.hstack([each.reshape(len(x) * math.prod(places), -1) for each in shifted])
 
 
 class Watcher:
@@ -93,7 +94,7 @@ class Watcher:
         order = of_result[0], *of_result[2:], of_result[1]
         shape = [result.shape[axis] for axis in order]
         inputs = _patches(x.transpose(of_x[0], *of_x[2:], of_x[1]), taps, shape[1:-1], settings)
-        nudge = self._nudge(view, Use(inputs, shape[-1], ("filter", of_filter)))
+        nudge = self._nudge(view, Use(inputs, shape[-1], ("filter", of_filter), math.prod(taps)))
         return nudge.reshape(shape).transpose(np.argsort(order))
 
     def _viewed(

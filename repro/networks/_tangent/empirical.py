@@ -29,7 +29,11 @@ def _require_room(model: Model, counts: tuple[int, int], block: tuple[int, int],
     """For the kernel, and for the features and products of one block with their working copies."""
     own, pair = layout(model), model.sizes.outputs**2
     uses = max((own.results[place][0] for place in own.factored), default=1)
-    working = pair * math.prod(block) * uses**2 + own.elements * sum(block) + model.sizes.variables
+    working = (
+        pair * math.prod(block) * uses**2
+        + min(own.elements * sum(block), 4 * _BLOCK + own.elements)
+        + model.sizes.variables
+    )
     remedy = "Use fewer points, or TangentKernel, which the solvers evaluate in blocks."
     what = f"A kernel of {counts[0]:,} × {counts[1]:,} points"
     memory.require(what, size * (pair * math.prod(counts) + 4 * working), remedy)
