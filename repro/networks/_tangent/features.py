@@ -123,8 +123,7 @@ def _of_few(model: Model, variables: Variables, x: Array) -> Features:
                 parts.append(jnp.einsum("ktq,tp->kqp", deltas[place], own))
         flat = [each.reshape(model.sizes.outputs, -1) for each in parts]
         flat = [jnp.hstack([a.real, a.imag]) if jnp.iscomplexobj(a) else a for a in flat]
-        joined = [jnp.hstack(flat)] if flat else []
-        return Features([inputs[i] for i in factored], [deltas[i] for i in factored], joined)
+        return Features([inputs[i] for i in factored], [deltas[i] for i in factored], flat)
 
     with jax.default_matmul_precision(plan().precision):
         return jax.vmap(of_one)(x)
