@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
+import platformdirs
+
 from repro.runs._sources import contents
 
 Listener = Callable[[Path, str | None], None]  # a file, and its digest or None if it is written
@@ -30,9 +32,7 @@ def unwatched() -> Iterator[None]:
 
 
 def _is_data(file: Path) -> bool:
-    import pooch
-
-    caches = [pooch.os_cache(name) for name in ("repro", "matplotlib")]
+    caches = [platformdirs.user_cache_path(name) for name in ("repro", "matplotlib")]
     caches += [Path.home() / ".matplotlib", Path.home() / ".config" / "matplotlib"]
     compiled = getattr(getattr(sys.modules.get("jax"), "config", None), "values", {})
     given = os.environ.get("MPLCONFIGDIR"), compiled.get("jax_compilation_cache_dir")
@@ -63,7 +63,6 @@ def _audit(event: str, arguments: tuple) -> None:
 
 @cache
 def _install() -> None:
-    import pooch  # noqa: F401, the hook must import nothing
 
     sys.addaudithook(_audit)
 
