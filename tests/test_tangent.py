@@ -135,7 +135,7 @@ def test_float32_serves_only_where_the_ridge_bears_it(images, seen, ridge, dtype
     assert_allclose(fit.kernel(fit.points[:2]), kernel(fit.points[:2].reshape(2, 6, 6, 1)), 1e-12)
     gram = kernel(x, x[:40])
     exact = gram @ np.linalg.solve(gram[:40] + ridge * np.eye(40), y[:40])
-    assert_allclose(predicted, exact, atol=1e-4 * abs(y[:40]).max())  # as the manual states
+    assert_allclose(predicted, exact, atol=1e-4)
 
 
 def test_a_ridge_is_chosen_alike_in_either_precision(images):
