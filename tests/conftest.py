@@ -1,6 +1,7 @@
 import gc
 import gzip
 import hashlib
+import json
 import logging
 import os
 import pickle
@@ -173,4 +174,34 @@ def fashion(tmp_path):
             header = np.array([0x800 + array.ndim, *array.shape], ">u4").tobytes()
             content = gzip.compress(header + array.astype(np.uint8).tobytes())
             (folder / f"{part}-{name}-ubyte.gz").write_bytes(content)
+    return folder
+
+
+@pytest.fixture
+def dinov2(tmp_path):
+    """A folder with a tiny DINOv2 of random weights, as `transformers` saves one."""
+    from safetensors.numpy import save_file
+
+    shapes = {
+        "embeddings.cls_token": (1, 1, 8),
+        "embeddings.position_embeddings": (1, 10, 8),
+        "embeddings.patch_embeddings.projection.weight": (8, 3, 14, 14),
+        "embeddings.patch_embeddings.projection.bias": (8,),
+        "layernorm.weight": (8,),
+        "layernorm.bias": (8,),
+    }
+    attention = "attention.query", "attention.key", "attention.value", "output.dense"
+    parts = {f"attention.{name}": (8, 8) for name in attention}
+    parts |= {"mlp.fc1": (32, 8), "mlp.fc2": (8, 32), "norm1": (8,), "norm2": (8,)}
+    for layer in "encoder.layer.0", "encoder.layer.1":
+        shapes |= {f"{layer}.{name}.weight": shape for name, shape in parts.items()}
+        shapes |= {f"{layer}.{name}.bias": shape[:1] for name, shape in parts.items()}
+        shapes |= {f"{layer}.layer_scale{i}.lambda1": (8,) for i in (1, 2)}
+    rng, folder = np.random.RandomState(0), tmp_path / "dinov2"
+    folder.mkdir()
+    weights = {name: rng.normal(0, 0.5, shape).astype("float32") for name, shape in shapes.items()}
+    save_file(weights, folder / "model.safetensors")
+    settings = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
+    settings |= {"model_type": "dinov2", "patch_size": 14, "image_size": 42}
+    (folder / "config.json").write_text(json.dumps(settings))
     return folder

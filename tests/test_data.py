@@ -135,7 +135,7 @@ def test_fashion_mnist_is_downloaded_and_checked(cifar, fashion, tmp_path, monke
     shutil.copytree(fashion, tmp_path / "served", dirs_exist_ok=True)
     sums = {name: pooch.file_hash(str(fashion / f"{name}.gz"), "md5") for name in _fashion._MD5}
     monkeypatch.setattr(_fashion, "_URL", _cifar._URL.rpartition("/")[0])
-    monkeypatch.setattr(_fashion, "cache", _cifar._cache)
+    monkeypatch.setattr(_fashion, "_cache", _cifar._cache)
     with pytest.raises(DataError, match="wrong checksum"):
         data.load_fashion_mnist()
     monkeypatch.setattr(_fashion, "_MD5", sums)

@@ -1,6 +1,4 @@
-"""The diagnoses give what theory says, and a table gives its page or the reason why not."""
-
-import re
+"""The diagnoses give what theory says."""
 
 import numpy as np
 import pandas as pd
@@ -17,8 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from repro import data
 from repro.diagnostics import OverfittingReport, noise_profile, overfitting, spectrum
-from repro.diagnostics._comparison import LINEAR, PLAIN, SPIKY, Comparison
-from repro.diagnostics._findings import _SpikyClassifier
+from repro.diagnostics._candidates import SPIKY, for_classes
 from repro.errors import InputError
 from repro.estimators import (
     KernelClassifier,
@@ -176,44 +173,10 @@ def test_other_classifiers_get_their_verdict(rng, classifier, verdict):
         noise_profile(classifier, x, x[:, 0])
 
 
-@pytest.mark.parametrize(
-    ("errors", "advice"),
-    [
-        ((2, 1, 1, 1), "from 1 to 2 here; use a linear model"),
-        ((2, 1, 1, 3), "use ridge, or spiky-smooth interpolation if"),
-        ((2, 1.5, 1, 3), "use ridge."),
-        ((1, 1, 1, 3), "you may fit every row exactly"),
-    ],
-)
-def test_the_advice_follows_the_errors(rng, errors, advice):
-    names, misses = (PLAIN, SPIKY, "ridge", LINEAR), rng.uniform(0.5, 1.5, 5_000)
-    misses /= misses.mean()
-    assert (
-        advice in Comparison({n: e * misses for n, e in zip(names, errors, strict=True)}).advice()
-    )
-
-
-@pytest.mark.slow
-def test_the_command_writes_one_page_that_opens_with_the_cost(repro, tmp_path):
-    x, _ = uniform(2, 100)
-    y = x[:, 0] + 0.3 * np.random.default_rng(0).normal(size=100)
-    table = pd.DataFrame({"<b>$a_b_c$": x[:, 0], "b": x[:, 1], "note": "text", "y": y})
-    table.assign(kind=(3 * x[:, 0]).astype(int)).to_csv("t.csv", index=False)
-    status, said = repro("diagnose", "t.csv", "--target", "Y", "--drop", "note", "kind")
-    page = (tmp_path / "t-diagnosis.html").read_text(encoding="utf-8")
-    assert (status, page.count("<img"), "&lt;b&gt;$a_b_c$" in page) == (0, 2, True)
-    assert page.index("use a linear model") < page.index("<img") < page.index("not on the target")
-    noise = float(re.search(r"noise is about ([\d.]+)", said)[1])
-    assert_allclose(noise, 0.09 / y.var(), rtol=0.25)
-    assert "left alone" in repro("diagnose", "t.csv", "--target", "y", "--out", "t.csv")[1]
-    said = repro("diagnose", "t.csv", "--target", "kind")[1]
-    assert all(words in said for words in ("classification error", "flipp", "t-diagnosis-2.html"))
-
-
 def test_the_pages_spiky_classifier_chooses_its_height_for_the_flipped_labels():
     x, y = load_wine(return_X_y=True)
     plain, spiky = (
         noise_profile(each, StandardScaler().fit_transform(x), y, flipped=[0.4]).passed_on
-        for each in (KernelClassifier(t=np.inf), _SpikyClassifier(ReluNTK()))
+        for each in (KernelClassifier(t=np.inf), for_classes("ntk", 13)[SPIKY].estimator)
     )
     assert spiky < plain / 1.5

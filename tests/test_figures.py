@@ -59,10 +59,12 @@ def test_the_check_for_accelerators_can_fail(programs, x64):
 @pytest.mark.slow
 def test_smoke(name, tmp_path, write_cifar, monkeypatch, request, programs):
     changes = {"fashion": request.getfixturevalue("fashion")} if name == "beyond.spike_head" else {}
-    if name in ("lai.fig4", "beyond.human_noise", "beyond.convolutional"):
+    if name in ("lai.fig4", "beyond.human_noise", "beyond.convolutional", "beyond.pretrained"):
         monkeypatch.setattr("repro.data._cifar._RECORDS_PER_FILE", 20)
         changes["data"] = write_cifar(20)[0]
-    if name == "beyond.human_noise":
+    if name == "beyond.pretrained":
+        changes["model"] = request.getfixturevalue("dinov2")
+    if name in ("beyond.human_noise", "beyond.pretrained"):
         changes["labels"] = request.getfixturevalue("write_human_labels")(np.arange(100) % 10)
     if name == "lai.fig3":
         changes = {"long_draws": 1, "corruptions": (0.6,), "max_time": 30.0}

@@ -2,6 +2,7 @@ from ._cifar import Cifar10 as Cifar10
 from ._cifar import load_cifar10 as load_cifar10
 from ._cifar_n import Cifar10N as Cifar10N
 from ._cifar_n import load_cifar10n as load_cifar10n
+from ._download import _cache as _cache
 from ._fashion import FashionMnist as FashionMnist
 from ._fashion import load_fashion_mnist as load_fashion_mnist
 from ._synthetic import corrupt_labels as corrupt_labels

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from repro.data._download import cache as _cache
-from repro.data._download import fetch
+from repro.data._download import _cache, fetch
 from repro.errors import DataError
 
 _ARCHIVE = "cifar-10-binary.tar.gz"

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repro.data._cifar import Cifar10, load_cifar10
-from repro.data._download import cache, fetch
+from repro.data._download import _cache, fetch
 from repro.errors import DataError
 
 _FILE = "CIFAR-10_human.pt"
@@ -39,7 +39,7 @@ class Cifar10N(NamedTuple):
 
 
 def _error(cause: str) -> DataError:
-    return DataError(f"{cause} Fetch {_URL} and put it in {cache()}, or give its path.")
+    return DataError(f"{cause} Fetch {_URL} and put it in {_cache()}, or give its path.")
 
 
 def load_cifar10n(
@@ -61,7 +61,7 @@ def load_cifar10n(
         Traceback (most recent call last):
         repro.errors.DataError: no-such-file does not exist. Fetch ...
     """
-    path = path or fetch("CIFAR-10N", _URL, f"sha256:{_SHA256}", cache() / _FILE, _error)
+    path = path or fetch("CIFAR-10N", _URL, f"sha256:{_SHA256}", _cache() / _FILE, _error)
     source = Path(path).expanduser()
     source = source / _FILE if source.is_dir() else source
     if not source.is_file():

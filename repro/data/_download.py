@@ -13,7 +13,7 @@ from repro.errors import DataError
 _RETRIES = 3
 
 
-def cache() -> Path:
+def _cache() -> Path:
     return Path(pooch.os_cache("repro"))
 
 

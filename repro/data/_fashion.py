@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from repro.data._download import cache, fetch
+from repro.data._download import _cache, fetch
 from repro.errors import DataError
 
 _URL = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com"
@@ -79,7 +79,7 @@ def load_fashion_mnist(path: Path | str | None = None) -> FashionMnist:
         Traceback (most recent call last):
         repro.errors.DataError: no-such-folder has no train-images-idx3-ubyte.gz. Fetch ...
     """
-    folder = Path(path or cache() / "fashion-mnist").expanduser()
+    folder = Path(path or _cache() / "fashion-mnist").expanduser()
     for name, md5 in () if path else _MD5.items():
         fetch("Fashion-MNIST", f"{_URL}/{name}.gz", f"md5:{md5}", folder / f"{name}.gz", _error)
     contents = [_read(folder, name) for name in _MD5]

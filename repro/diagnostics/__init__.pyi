@@ -6,3 +6,5 @@ from ._page import diagnose as diagnose
 from ._spectrum import SpectrumReport as SpectrumReport
 from ._spectrum import spectrum as spectrum
 from ._table import read_table as read_table
+from ._wrong_labels import LabelReport as LabelReport
+from ._wrong_labels import wrong_labels as wrong_labels

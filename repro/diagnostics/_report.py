@@ -16,6 +16,7 @@ from sklearn.utils import get_tags
 
 from repro import regression
 from repro._core import checks
+from repro._core.rows import labelled
 from repro._core.types import Floats
 from repro._core.warn import warn, withheld
 from repro.errors import AccuracyWarning, InputError
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Verdict = Literal["benign", "tempered", "catastrophic", "not interpolating", "undecided"]
-_LEAST_ROWS = 40
+LEAST_ROWS = 40
 
 
 class Report(ABC):
@@ -112,11 +113,9 @@ def rows_of(X: ArrayLike) -> tuple[Any, np.ndarray]:
 
 def distinct_rows(groups: Floats) -> np.ndarray:
     """The first row with each x. No function interpolates the others, and none is new to a fit."""
-    rows = np.unique(groups.reshape(len(groups), -1), axis=0, return_index=True)[1]
-    if len(rows) < _LEAST_ROWS:
-        raise InputError(
-            f"A diagnosis needs at least {_LEAST_ROWS} distinct rows; got {len(rows)}."
-        )
+    rows = labelled(groups)[0]
+    if len(rows) < LEAST_ROWS:
+        raise InputError(f"A diagnosis needs at least {LEAST_ROWS} distinct rows; got {len(rows)}.")
     return rows
 
 

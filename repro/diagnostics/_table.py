@@ -10,7 +10,7 @@ import pandas as pd
 
 from repro._core import checks, memory, progress
 from repro._core.types import Floats
-from repro.diagnostics import _quantities, _rows
+from repro.diagnostics import _quantities, _rows, _structure
 from repro.diagnostics._cells import key, read_cells
 from repro.diagnostics._quantities import DATE, TEXT, TIME, DateOrder, Decimal
 from repro.errors import InputError
@@ -18,7 +18,8 @@ from repro.errors import InputError
 Task: TypeAlias = Literal["regression", "classification"]
 _MOST_CODES, _MOST_CATEGORIES, _MOST_CLASSES, _LONGEST_CLASS = 10, 20, 100, 200
 _SLIPS = 0.1  # the share of a category's cells that may be spelt otherwise
-_WILD = 5  # times the range of the middle 90% of a column
+WILD = "cells far from all others"
+_FAR = 5  # times the range of the middle 90% of a column
 _IDENTIFIER = re.compile(
     r"(?i)|#|unnamed: \d+|(.*[ _.-])?(id|index|idx|row|key|no|nr|number)\.?|(?-i:.*[a-z]I[Dd])"
 )
@@ -34,6 +35,10 @@ class Table(NamedTuple):
     readings: list[tuple[str, str]]  # each column's name, and how it was read
     notes: list[str]
     rows: np.ndarray  # the number that each row of X has in the file
+    groups: np.ndarray | None = None  # a number that the rows of one group share
+    times: Floats | None = None
+    group: str = ""  # the name of the column that gave the groups
+    time: str = ""
 
 
 def _place(name: str, names: list[str], file: Path) -> int:
@@ -86,12 +91,8 @@ def _are_codes(values: pd.Series) -> bool:
 def _wild(cells: pd.Series, values: pd.Series) -> str:
     low, high = values.quantile(0.05, "higher"), values.quantile(0.95, "lower")
     beyond = np.maximum(low - values, values - high).sort_values(ascending=False)
-    wild = cells[beyond.index[(beyond > _WILD * (high - low)) & (high > low)]]
-    return (
-        f"; cells far from all others, kept: {len(wild):,}, such as {_first(wild)}"
-        if len(wild)
-        else ""
-    )
+    wild = cells[beyond.index[(beyond > _FAR * (high - low)) & (high > low)]]
+    return f"; {WILD}, kept: {len(wild):,}, such as {_first(wild)}" if len(wild) else ""
 
 
 def _feature(name: str, cells: pd.Series, found: pd.DataFrame | None) -> tuple[list[Floats], str]:
@@ -167,6 +168,8 @@ def read_table(
     sheet: str | None = None,
     decimal: Decimal | None = None,
     dates: DateOrder | None = None,
+    group: str | None = None,
+    time: str | None = None,
 ) -> Table:
     r"""Read a table as `diagnose` does. What can be read in two ways is refused.
 
@@ -181,10 +184,14 @@ def read_table(
         sheet: The sheet of a workbook, if several have the target.
         decimal: "point" or "comma", where the numbers leave that open.
         dates: "day-first" or "month-first", where the dates leave that open.
+        group: The column, such as the patient, whose rows belong together. It is then no feature.
+            By default an identifier that repeats gives the groups.
+        time: The column that puts the rows in order. By default it is one of dates.
 
     Returns:
         The features `X`, the targets `y`, and the file's numbers of those `rows`. The `readings`
-        say how each column was read, and the `notes` which rows were left out.
+        say how each column was read, and the `notes` which rows were left out. Its `groups` and
+        `times` are None if the table has none.
 
     Example:
         >>> from pathlib import Path
@@ -206,9 +213,16 @@ def read_table(
     dropped = {
         _place(name, names, file) for name in ([drop] if isinstance(drop, str) else drop)
     } - {wanted}
+    grouping, timing = (
+        None if name is None else _place(name, names, file) for name in (group, time)
+    )
+    if wanted in (grouping, timing):
+        raise InputError(f"{target!r} is the target. --group and --time need another column.")
+    unused = dict.fromkeys(dropped, "left out by --drop")
+    unused |= {} if grouping is None else {grouping: "the groups, and no feature"}
     every = {
         i: _quantities.readings(cells[i])
-        for i in progress.track(cells.columns.drop([*dropped]), "columns")
+        for i in progress.track(cells.columns.drop([*unused.keys() - {timing}]), "columns")
     }
     measured = {i: found for i, found in every.items() if found is not None}
     values = _quantities.settled(
@@ -243,8 +257,8 @@ def read_table(
     notes += [
         f"Of those, {len(own):,} {why} ({_listed(own)})." for why, own in lost.items() if len(own)
     ]
-    readings, features = dict.fromkeys(dropped, "left out by --drop") | {wanted: said}, []
-    for i in sorted(every.keys() - {wanted}):
+    readings, features = unused | {wanted: said}, []
+    for i in sorted(every.keys() - readings.keys()):
         own, readings[i] = _feature(*column(i, y.index))
         features += own
         memory.require(f"The features of {file}", 8 * len(y) * len(features), "Drop some columns.")
@@ -255,4 +269,28 @@ def read_table(
         )
         raise InputError(f"{file} has no column beside {target!r} to predict it from.{others}")
     targets = y.to_numpy(float) if y.dtype.kind == "f" else np.array(y.tolist())
-    return Table(np.transpose(features), targets, names[wanted], account, notes, y.index.to_numpy())
+    table = Table(
+        np.transpose(features), targets, names[wanted], account, notes, y.index.to_numpy()
+    )
+    if grouping is None:
+        grouping = next(
+            (
+                i
+                for i in cells.columns.drop(wanted)
+                if _structure.is_identifier(names[i], cells[i][y.index])
+            ),
+            None,
+        )
+    if grouping is not None:
+        spelt = _categories(cells[grouping][y.index])[0]
+        table = table._replace(
+            group=names[grouping], groups=_structure.groups(names[grouping], spelt)
+        )
+    if timing is None:
+        timing = _structure.in_file_order(
+            values.loc[y.index, values.columns.difference([*sums, wanted])]
+        )
+    if timing is not None:
+        moments = values[timing][y.index] if timing in measured else None
+        table = table._replace(time=names[timing], times=_structure.times(names[timing], moments))
+    return table

@@ -8,3 +8,4 @@ from ._scaling import _Scaling as _Scaling
 from ._spiky import SpikySmoothRegressor as SpikySmoothRegressor
 from ._spiky_network import SpikyNetworkClassifier as SpikyNetworkClassifier
 from ._spiky_network import SpikyNetworkRegressor as SpikyNetworkRegressor
+from ._suspects import _margins as _margins

@@ -59,7 +59,7 @@ def regression_data(
     return estimator._with_standard_y(estimator._with_standard_x(sample))
 
 
-def classification_data(
+def labelled_rows(
     estimator: Estimator,
     X: ArrayLike,
     y: ArrayLike,
@@ -67,7 +67,7 @@ def classification_data(
     groups: ArrayLike | None,
     images: bool,
 ) -> tuple[np.ndarray, Sample]:
-    """The classes, and the rows with one-hot targets."""
+    """The classes, and the rows as they were given, with one-hot targets."""
     checks.castable("X", X)
     with _CHECKING:
         rows, labels = validate_data(estimator, X, y, dtype=np.float64, allow_nd=images)
@@ -87,7 +87,7 @@ def classification_data(
     sample = Sample(
         rows, (labels[:, None] == classes).astype(float), each, _numbered(groups, len(rows))
     )
-    return classes, estimator._with_standard_x(sample.merged())
+    return classes, sample
 
 
 def decisions(outputs: Floats) -> Floats:

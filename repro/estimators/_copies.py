@@ -14,8 +14,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from repro._core.rows import labelled
 from repro._core.types import Floats
-from repro.estimators._sample import Sample, labelled
+from repro.estimators._sample import Sample
 
 _SAME_X = 1e-3  # of the typical distance
 _SAME_Y = 1e-3  # of its standard deviation, which allows for a copy that was rounded

@@ -18,9 +18,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from repro import networks
 from repro._core import progress
+from repro._core.rows import labelled
 from repro._core.types import Loss, PyTree
 from repro._core.warn import warn
-from repro.estimators._sample import Sample, labelled
+from repro.estimators._sample import Sample
 
 Optimiser: TypeAlias = str | optax.GradientTransformation | optax.MultiSteps
 _MOMENTUM, _ADAM_RATE = 0.9, 1e-3

@@ -1,18 +1,20 @@
 """Kernel flow, ridge regression and interpolation."""
 
+import logging
 from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
 
 from repro import regression
 from repro._core import checks
 from repro._core.types import Floats
-from repro._core.warn import withheld
-from repro.errors import RepeatedInputWarning
+from repro._core.warn import warn, withheld
+from repro.errors import InputError, RepeatedInputWarning
 from repro.estimators import _precomputed
-from repro.estimators._base import RandomState
+from repro.estimators._base import RandomState, require_rows_to_choose, seed_of
 from repro.estimators._copies import originals, units
 from repro.estimators._kernel_base import (
     DEFAULT_KERNEL,
@@ -25,11 +27,16 @@ from repro.estimators._sample import Sample
 from repro.estimators._units import NormalizeX
 from repro.kernels import Kernel
 
+NYSTROEM = "nystroem"
+_APPROXIMATE_ABOVE = 20_000  # distinct rows
+
 
 class _Regularised(PathEstimator):
+    _are_classes: ClassVar[bool] = False
     _name: ClassVar[str]
     _method: ClassVar[Callable[..., regression.Fit]]
     _weights: Floats | None = None
+    _held_out: tuple[Sample, Floats] | None  # some rows, and Nyström's outputs there
     candidates: ArrayLike | None
 
     def fit(
@@ -44,7 +51,7 @@ class _Regularised(PathEstimator):
         sample = self._prepare(
             X, y, sample_weight, groups, ridge=value if name == "alpha" else "auto"
         )
-        self._data, self._weights = sample[:2], sample.weights
+        self._data, self._weights, self._held_out = sample[:2], sample.weights, None
         if isinstance(value, str):
             # A chosen fit stops short of the data, so replicates are no surprise.
             with regression._computing_once(sample.X), withheld(RepeatedInputWarning):
@@ -52,10 +59,52 @@ class _Regularised(PathEstimator):
                 self.fit_ = fit or self._solved(self.kernel_, value)
         else:
             self.path_, value, rows = None, checks.one_number(name, value), None
-            self.fit_ = self._solved(self.kernel_, value)
+            self.fit_ = self._at_one_value(sample, value)
         setattr(self, f"{name}_", value)
         self._calibrate(sample, rows)
         return self
+
+    def _at_one_value(self, sample: Sample, value: float) -> regression.Fit:
+        if self.solver != NYSTROEM:
+            return self._solved(self.kernel_, value)
+        if value in (0, np.inf):
+            raise InputError(
+                f'solver="{NYSTROEM}" needs a positive and finite {self._name}, since an '
+                'interpolant needs every row. Use solver="auto".'
+            )
+        require_rows_to_choose("The number of centres", rows := units(sample))
+        return self._approximated(self._name, rows, [value], None).fit
+
+    def _approximated(
+        self, name: str, rows: Sample, candidates: ArrayLike | None, held: np.ndarray | None
+    ) -> Any:  # noqa: ANN401
+        is_asked, is_gcv = self.solver == NYSTROEM, getattr(self, name) == "gcv"
+        if is_asked and is_gcv:
+            raise InputError(f'solver="{NYSTROEM}" holds rows out. Use {name}="auto".')
+        is_large = len(self._data[0]) > _APPROXIMATE_ABOVE and rows.X[0].size > 1
+        if not (is_asked or (self.solver == "auto" and is_large and not is_gcv)):
+            return None
+        found = regression._approximated(
+            name,
+            self.kernel_,
+            *rows,  # type: ignore[arg-type]
+            candidates=candidates,
+            held=held,
+            are_classes=self._are_classes,
+            seed=seed_of(self.random_state),
+        )
+        if not (found.has_settled or is_asked):
+            logging.getLogger("repro").info("Nyström's fit has not settled, so we solve exactly.")
+            return None
+        if not found.has_settled:
+            warn(
+                f"The held-out error still falls at {len(found.features.centres):,} centres, so "
+                'the exact fit is better. solver="auto" would take it.',
+                ConvergenceWarning,
+            )
+        if self._are_classes:  # their probabilities are calibrated there
+            self._held_out = rows.at(found.held), found.outputs
+        return found.path
 
     def _calibrate(self, sample: Sample, rows: Sample | None) -> None:
         """Fit what the uncertainty of the predictions needs, if the estimator gives one."""
@@ -73,7 +122,12 @@ class _Regularised(PathEstimator):
         rows = self._new_rows(X)
         if values is None:
             values = self.path_[self._name] if self.path_ else [getattr(self, f"{self._name}_")]
-        return self._in_units_of_y(self._predicted(self._solved(self.fit_.kernel, values), rows))
+        fit = (
+            regression._on_same_centres(self.fit_, self._name, values)
+            if self.fit_.solver == NYSTROEM
+            else self._solved(self.fit_.kernel, values)
+        )
+        return self._in_units_of_y(self._predicted(fit, rows))
 
 
 class KernelFlowRegressor(_Regularised):
@@ -86,7 +140,8 @@ class KernelFlowRegressor(_Regularised):
             "validation" for one held-out part, or "gcv" for generalised cross-validation.
         candidates: The times to choose among. By default they are a wide geometric grid.
         validation_fraction: The share of rows that "validation" holds out.
-        solver: As in `regression.ridge`.
+        solver: As in `regression.ridge`, or "nystroem", which approximates the fit in linear time.
+            "auto" tries that first above 20,000 rows, if it is to choose by held-out rows.
         random_state: The seed of the held-out rows.
         normalize_x: Scale the columns of X. "auto" does unless you gave a bandwidth.
         normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
@@ -154,7 +209,8 @@ class KernelRidgeRegressor(_Regularised):
             Up to about 1,500 rows, "auto" leaves out each row or group in turn.
         candidates: The ridges to choose among. By default they are a wide geometric grid.
         validation_fraction: The share of rows that "validation" holds out.
-        solver: As in `regression.ridge`.
+        solver: As in `regression.ridge`, or "nystroem", which approximates the fit in linear time.
+            "auto" tries that first above 20,000 rows, if it is to choose by held-out rows.
         random_state: The seed of the held-out rows.
         normalize_x: Scale the columns of X. "auto" does unless you gave a bandwidth.
         normalize_y: Centre and scale y for the fit. Predictions are in the units of y.
@@ -201,7 +257,12 @@ class KernelRidgeRegressor(_Regularised):
     def _calibrate(self, sample: Sample, rows: Sample | None) -> None:
         measurements = len(originals(rows or units(sample)).X)
         means, y = sample.site_means(), sample.y.reshape(len(sample.y), -1)
-        square = (means * self.fit_.coefficients.reshape(means.shape)).sum(0)
+        coefficients = self.fit_.coefficients.reshape(means.shape)
+        if self.fit_.solver == NYSTROEM:  # those of all rows, under the approximate kernel
+            residuals = means - self.fit_(self.fit_.points).reshape(means.shape)
+            coefficients = np.bincount(sample.sites(), sample.weights)[:, None] * residuals
+            coefficients /= self.alpha_
+        square = (means * coefficients).sum(0)
         if self.alpha_ > 0:  # the fit has merged rows with equal x, and their scatter counts too
             square += sample.weights @ (y - means[sample.sites()]) ** 2 / self.alpha_
         self.amplitude_ = (square.clip(0) / measurements).reshape(sample.y.shape[1:])[()]

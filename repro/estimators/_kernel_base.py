@@ -194,6 +194,12 @@ class PathEstimator(KernelEstimator):
     solver: str
     validation_fraction: float
 
+    def _approximated(
+        self, name: str, rows: Sample, candidates: ArrayLike | None, held: np.ndarray | None
+    ) -> Any:  # noqa: ANN401, the result of `regression.choose`
+        """The path on Nyström's features, if this estimator takes them for these rows."""
+        return None
+
     def _choose(
         self, name: str, rows: Sample, candidates: ArrayLike | None = None
     ) -> tuple[Bunch, float, regression.Fit | None]:
@@ -207,7 +213,8 @@ class PathEstimator(KernelEstimator):
         if method == "gcv":  # it holds nothing out, so copies must count once
             is_whole, rows = len((counted := originals(rows)).X) == len(rows.X), counted
         parameter = "t" if name == "t" else "alpha"
-        path = regression.choose(
+        approximate = self._approximated(name, rows, candidates, split[1] if split else None)
+        path = approximate or regression.choose(
             parameter,
             self.kernel_,
             rows.X,

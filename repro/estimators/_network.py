@@ -24,9 +24,9 @@ from repro._core.warn import warn
 from repro.estimators._base import (
     Network,
     RandomState,
-    classification_data,
     decisions,
     hold_out,
+    labelled_rows,
     new_rows,
     regression_data,
     seed_of,
@@ -283,9 +283,9 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
-        self.classes_, sample = classification_data(
-            self, X, y, sample_weight, groups, self.network is not None
-        )
+        images = self.network is not None
+        self.classes_, given = labelled_rows(self, X, y, sample_weight, groups, images)
+        sample = self._with_standard_x(given.merged())
         self._train(sample, self.loss, ("t_opt", "t_label", "t_loss"))
         return self
 

@@ -4,17 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from repro._core.rows import labelled
 from repro._core.types import Floats
-
-
-def labelled(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each set of equal rows, in sorted order, and the number of each row's set."""
-    rows = np.hstack([column.reshape(len(column), -1) for column in columns])
-    order = np.lexsort(rows.T[::-1])
-    starts = np.r_[True, (rows[order[1:]] != rows[order[:-1]]).any(1)]
-    number = np.empty(len(rows), int)
-    number[order] = starts.cumsum() - 1
-    return order[starts], number
 
 
 class Sample(NamedTuple):

@@ -10,15 +10,16 @@ from sklearn.utils import Bunch, check_random_state
 
 from repro import networks
 from repro._core import checks
+from repro._core.rows import labelled
 from repro._core.types import Floats, Loss, PyTree
 from repro._core.warn import warn
 from repro.errors import InputError, RepeatedInputWarning
 from repro.estimators._base import (
     Network,
     RandomState,
-    classification_data,
     decisions,
     hold_out,
+    labelled_rows,
     new_rows,
     regression_data,
 )
@@ -26,11 +27,13 @@ from repro.estimators._calibration import Calibration, logits_of_shares
 from repro.estimators._copies import spikes, units
 from repro.estimators._head import Optimiser, Trainer, rounded_down, without_head
 from repro.estimators._network import NetworkEstimator, in_float64
-from repro.estimators._sample import Sample, labelled
+from repro.estimators._sample import Sample
+from repro.estimators._suspects import _margins
 from repro.estimators._units import NormalizeX, Regressor
 
 _LEAST_EPOCHS, _LEAST_STEPS = 100, 10_000
 _ROWS_TO_JUDGE_THE_START = 100
+_SHRINK = 2.0  # the hidden layers see inputs of this much less than unit scale
 _FITTED_LOGIT = 10  # the margin of a training label under the cross-entropy
 
 
@@ -76,13 +79,17 @@ class _SpikyNetwork(NetworkEstimator):
 
     def _start(self, sample: Sample, seed: int) -> tuple[networks.Spiked, PyTree]:
         X, y, weights, _ = sample
-        network = networks.StandardMLP(y.shape[1]) if self.network is None else self.network
+        usual = networks.StandardMLP(y.shape[1], shortcut=_SHRINK)  # of inputs with variance 1
+        network = usual if self.network is None else self.network
         # The true points are placed later.
         spiked = networks.Spiked(network, points=np.zeros(len(X)), groups=np.arange(len(X)))
         variables = networks.initial_variables(spiked, X, seed)
         if self.network is None:
             shift = np.average(X, axis=0, weights=weights)
-            scale = 2 * np.sqrt(np.average((X - shift) ** 2, axis=0, weights=weights).mean()) or 1.0
+            scale = (
+                _SHRINK * np.sqrt(np.average((X - shift) ** 2, axis=0, weights=weights).mean())
+                or 1.0
+            )
             variables["inputs"]["network"] = {
                 "shift": np.float32(shift.reshape(1, -1)),
                 "scale": np.float32(scale),
@@ -193,7 +200,7 @@ class SpikyNetworkRegressor(Regressor, _SpikyNetwork):
 
     Args:
         network: Any that `networks.train_sgd` takes. By default it is a standard MLP with two
-            hidden layers of 256, which centres X and scales it as a whole.
+            hidden layers of 256 and a linear shortcut, which centres X and scales it as a whole.
         rho: The spike's height. "auto" searches on held-out training rows, and 0 gives the plain
             network.
         epochs: The most epochs to train for. By default they are 100, or enough for 10,000 steps.
@@ -327,16 +334,14 @@ class SpikyNetworkClassifier(ClassifierMixin, _SpikyNetwork):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit to the rows. A weight of 2 is the row given twice. A group is held out whole."""
-        self.classes_, sample = classification_data(self, X, y, sample_weight, groups, images=True)
-        self._calibration = Calibration()
+        self.classes_, given = labelled_rows(self, X, y, sample_weight, groups, images=True)
+        sample, self._calibration = self._with_standard_x(given.merged()), Calibration()
         if trial := self._train(sample._replace(y=sample.y - self._centre())):
             outputs, held = trial
             one_hot = held.y + self._centre()
             self._calibration = Calibration.of(self._logits(outputs), one_hot, held.weights)
         believed = Calibration()(self._logits(self._parts(X)[0]))
-        is_label = np.asarray(y).reshape(-1, 1) == self.classes_
-        doubts = np.where(is_label, 0, believed).max(1) - (is_label * believed).sum(1)
-        self.label_scores_ = _by_spike(doubts, groups, is_label)
+        self.label_scores_ = _by_spike(_margins(believed, given.y), groups, given.y)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:

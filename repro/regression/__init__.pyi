@@ -1,5 +1,8 @@
+from ._approximation import _approximated as _approximated
+from ._approximation import _on_same_centres as _on_same_centres
 from ._fit import Fit as Fit
 from ._kept import _computing_once as _computing_once
+from ._leverage import _without_each as _without_each
 from ._matrices import _gram_matrix as _gram_matrix
 from ._matrices import gram_product as gram_product
 from ._matrices import gram_spectrum as gram_spectrum

@@ -69,6 +69,16 @@ def _computing_once(x: Floats) -> Iterator[None]:
         _scopes.reset(token)
 
 
+@contextmanager
+def suspended() -> Iterator[None]:
+    """For work that needs only a few columns of the matrix."""
+    token = _scopes.set(())
+    try:
+        yield
+    finally:
+        _scopes.reset(token)
+
+
 def looked_up(
     kernel: Kernel, x1: Floats, x2: Floats | None
 ) -> tuple[Kernel, Floats, Floats | None]:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from repro._core import checks
 from repro._core.pytree import is_traced
+from repro._core.rows import in_order
 from repro._core.types import Floats
 from repro._core.warn import warn
 from repro.errors import InputError, RepeatedInputWarning
@@ -54,7 +55,7 @@ class Problem(NamedTuple):
                 kernel if isinstance(kernel, _OnImages) else _OnImages(kernel, inputs.shape[1:])
             )
             inputs = inputs.reshape(len(inputs), -1)
-        order = np.lexsort(inputs.T[::-1]) if inputs.shape[1] > 1 else np.argsort(inputs[:, 0])
+        order = in_order(inputs) if inputs.shape[1] > 1 else np.argsort(inputs[:, 0])
         columns, each = targets.reshape(len(order), -1), np.ones(len(order))
         if weights is not None:
             each = checks.weights("weights", weights, len(order))[order]

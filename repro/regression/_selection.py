@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from repro._core import checks, folds, memory, progress
+from repro._core.rows import labelled
 from repro._core.types import Floats
 from repro._core.warn import withheld
 from repro.errors import AccuracyWarning, InputError
@@ -23,7 +24,7 @@ from repro.regression._problem import Problem
 from repro.regression._solve import solve
 from repro.regression._solvers._interface import Decomposition
 
-_FAMILIES: dict[str, Family] = {family.parameter: family for family in (Flow, Ridge)}
+FAMILIES: dict[str, Family] = {family.parameter: family for family in (Flow, Ridge)}
 # A list is too short if going this many times further would take this share off the error.
 _FURTHER, _STEEP = 3.0, 0.03
 # Our own grid grows while the last step at its end takes this share off the error.
@@ -44,7 +45,7 @@ class Path(NamedTuple):
     fit: Fit | None  # at the best value, if it came at no cost
 
 
-def _spaced(low: float, high: float, per_decade: int) -> Floats:
+def spaced(low: float, high: float, per_decade: int) -> Floats:
     return low * 10 ** (np.arange(1 + int(per_decade * np.log10(high / low))) / per_decade)
 
 
@@ -80,7 +81,7 @@ def _fit(spectrum: Decomposition, family: Family, strengths: Floats) -> Fit:
     return Fit(spectrum.problem, solution, strengths.shape, "dense")
 
 
-class _Trial(NamedTuple):
+class Trial(NamedTuple):
     """One way to judge strengths, with a grid to begin on and the largest eigenvalue."""
 
     judge: Judge
@@ -90,7 +91,7 @@ class _Trial(NamedTuple):
     fit_of: Callable[[Floats], Fit] | None = None
 
 
-_Trials = Generator[_Trial, None, None]  # ever better ones
+_Trials = Generator[Trial, None, None]  # ever better ones
 
 
 def _on_all_rows(
@@ -99,9 +100,9 @@ def _on_all_rows(
     for spectrum in _solvers.decompositions(problem, solver, traces=True):
         largest = spectrum.values[-1] or 1.0
         least = max(spectrum.values[0] * spectrum.is_exact, 1e-7 * largest)
-        yield _Trial(
+        yield Trial(
             judge_of(spectrum),
-            _spaced(0.01 / largest, 100 / least, 8),
+            spaced(0.01 / largest, 100 / least, 8),
             largest,
             spectrum.is_exact,
             partial(_fit, spectrum, family) if spectrum.is_exact else None,
@@ -116,9 +117,9 @@ def _by_held_out(
     family: Family,
     solver: str,
 ) -> _Trials:
-    def trial(fit_of: Callable[[Floats], Fit], is_exact: bool) -> _Trial:
+    def trial(fit_of: Callable[[Floats], Fit], is_exact: bool) -> Trial:
         judge = partial(_held_out_errors, fit_of, kept.rows, held, family)
-        return _Trial(judge, grid, largest, is_exact)
+        return Trial(judge, grid, largest, is_exact)
 
     if _solvers.solves_path_cheaply(kept, [family(s) for s in grid], solver):
         yield trial(partial(solve, kept, family, solver=solver), True)
@@ -156,19 +157,33 @@ def _extended(judge: Judge, grid: Floats, most: float, negligible: float) -> tup
     return grid[errors < np.inf], errors[errors < np.inf]
 
 
-class _Search(NamedTuple):
+class Search(NamedTuple):
     """The strengths to judge, or None for a grid that extends itself."""
 
+    family: Family
+    rows: float
     given: Floats | None
     negligible: float  # an error below it needs no improving
 
-    def judged(self, trial: _Trial) -> tuple[Floats, Floats]:
+    @classmethod
+    def of(cls, family: Family, candidates: Floats | None, y: Floats, rows: float) -> "Search":
+        given = None if candidates is None else family.strength_of(candidates, rows)
+        return cls(family, rows, given, 1e-8 * y.var(0).sum())  # 1/10,000 of the targets' spread
+
+    def judged(self, trial: Trial) -> tuple[Floats, Floats]:
         if self.given is not None:
             return self.given, trial.judge(self.given)
         # Beyond that strength, rounding would decide the fit.
         return _extended(trial.judge, trial.grid, 1e12 / trial.largest, self.negligible)
 
-    def settled(self, trials: _Trials) -> _Trial:
+    def path(self, trial: Trial) -> Path:
+        strengths, errors = self.judged(trial)
+        best = int(np.lexsort([strengths, errors])[0])  # the weakest, if none was judged
+        matters = self.given is not None and self.negligible < errors.min() < np.inf
+        is_short = matters and _is_cut_short(trial.judge, strengths, errors)
+        return Path(self.family.parameter_of(strengths, self.rows), errors, best, is_short, None)
+
+    def settled(self, trials: _Trials) -> Trial:
         """The first trial that is exact, or that chooses as the one before it did."""
         earlier = None
         with closing(trials):
@@ -191,13 +206,13 @@ def _by_folds(
     problem: Problem,
     rows: tuple[Floats, Floats, Floats],
     splits: Sequence[Sequence[np.ndarray]],
-    search: _Search,
+    search: Search,
     family: Family,
     solver: str,
-) -> _Trial:
+) -> Trial:
     typical = gram_diagonal(problem.kernel, problem.x[:: 1 + len(problem.x) // 128]).mean() or 1.0
     largest, judges, shares = problem.rows * typical, [], []
-    grid = _spaced(0.01 / largest, 1e4 / (rows[2].mean() * typical), 4)
+    grid = spaced(0.01 / largest, 1e4 / (rows[2].mean() * typical), 4)
     for split in progress.track(splits, "folds"):
         kept, held = ((rows[0][part], rows[1][part], rows[2][part]) for part in split)
         trials = _by_held_out(
@@ -209,7 +224,16 @@ def _by_folds(
     def pooled(strengths: Floats) -> Floats:
         return np.average([judge(strengths) for judge in judges], axis=0, weights=shares)
 
-    return _Trial(pooled, grid, largest, True)
+    return Trial(pooled, grid, largest, True)
+
+
+def checked_candidates(given: ArrayLike | None, rows: int) -> Floats | None:
+    if given is None:
+        return None
+    candidates = checks.positive("candidates", given).flatten()
+    checks.count("The number of candidates", len(candidates))
+    memory.require("Judging these candidates", 40 * rows * len(candidates), "Give fewer.")
+    return candidates
 
 
 def choose(
@@ -259,35 +283,29 @@ def choose(
         >>> choose("alpha", ReluNTK(), x, x + np.cos(99 * x**2) / 9, candidates=[0.1, 1e3]).best
         0
     """
-    checks.choice("parameter", parameter, _FAMILIES)
+    checks.choice("parameter", parameter, FAMILIES)
     _require_kernel("kernel", kernel)
     if kernel.takes_images() and (images := checks.examples("x", x)).ndim > 2:
         kernel, x = _OnImages(kernel, images.shape[1:]), images.reshape(len(images), -1)
     x, y = checks.sample(x, y)
     weights = checks.positive("weights", checks.weights("weights", weights, len(x)))
-    if candidates is not None:
-        candidates = checks.positive("candidates", candidates).flatten()
-        checks.count("The number of candidates", len(candidates))
-        memory.require("Judging these candidates", 40 * len(x) * len(candidates), "Give fewer.")
+    candidates = checked_candidates(candidates, len(x))
     checks.choice("method", method, ("auto", "gcv"))
     units = np.arange(len(x)) if groups is None else checks.groups(groups, len(x))
     if split is None and method == "auto" and not units.any():
         raise InputError(
             f"Choosing {parameter} needs two rows or groups, of which one is held out."
         )
-    family, problem, n = _FAMILIES[parameter], Problem.of(kernel, x, y, weights), weights.sum()
-    given = None if candidates is None else family.strength_of(candidates, n)
-    negligible = 1e-8 * y.var(0).sum()  # a ten-thousandth of the targets' spread
-    search = _Search(given, negligible)
+    family, problem, n = FAMILIES[parameter], Problem.of(kernel, x, y, weights), weights.sum()
+    search = Search.of(family, candidates, y, n)
 
     def by_gcv(spectrum: Decomposition) -> Judge:
         return partial(_gcv_errors, spectrum, len(x), family)
 
     def by_leaving_out(spectrum: Decomposition) -> Judge:
-        site = np.unique(x, axis=0, return_inverse=True)[1]
-        return LeftOut(spectrum, site, y.reshape(len(y), -1), weights, units)
+        return LeftOut(spectrum, labelled(x)[1], y.reshape(len(y), -1), weights, units)
 
-    def judged(own: Problem) -> tuple[_Trial, Floats, Floats, int]:
+    def judged(own: Problem) -> tuple[Trial, Path]:
         has_formula = family is Ridge and _solvers.decomposes_exactly(own, solver)
         if split is None and (method == "gcv" or has_formula):
             judge_of = by_gcv if method == "gcv" else by_leaving_out
@@ -296,18 +314,14 @@ def choose(
             masks = folds.held_out(units, _ENOUGH_HELD_OUT, seed)
             splits = [(~held, held) for held in masks] if split is None else [split]
             trial = _by_folds(own, (x, y, weights), splits, search, family, solver)
-        strengths, errors = search.judged(trial)
-        trial = trial._replace(fit_of=None) if own is not problem else trial
-        best = int(np.lexsort([strengths, errors])[0])  # the weakest, if none was judged
-        return trial, strengths, errors, best
+        return trial if own is problem else trial._replace(fit_of=None), search.path(trial)
+
+    def strength(path: Path) -> Floats:
+        return np.asarray(family.strength_of(path.values[path.best], n))
 
     # An error in the kernel that is far below the best ridge does not move it.
     with _computing_once(problem.x):
-        trial, strengths, errors, best = _rounded.if_accurate(
-            problem, judged, lambda found: found[1][found[3]] / 100
+        trial, path = _rounded.if_accurate(
+            problem, judged, lambda own: float(strength(own[1])) / 100
         )
-        judge, fit_of = trial.judge, trial.fit_of
-        matters = candidates is not None and negligible < errors.min() < np.inf
-        short = matters and _is_cut_short(judge, strengths, errors)
-    fit = fit_of(np.array(strengths[best])) if fit_of else None
-    return Path(family.parameter_of(strengths, n), errors, best, short, fit)
+    return path._replace(fit=trial.fit_of(strength(path))) if trial.fit_of else path

@@ -18,6 +18,8 @@ class StandardMLP(Stored):
     Args:
         outputs: The number of outputs.
         width: The number of neurons in each hidden layer.
+        shortcut: Add this multiple of a linear map of the inputs, which starts at 0. Without it, a
+            network that is narrower than its input first sees only a random part of that.
 
     Example:
         >>> StandardMLP(3, width=8).init_with_output(jax.random.key(0), jnp.ones((5, 2)))[0].shape
@@ -26,15 +28,22 @@ class StandardMLP(Stored):
 
     outputs: int
     width: int = 256
+    shortcut: float = 0.0
 
     @nn.compact
     def __call__(self, x: Array, features: bool = False) -> Array:
         hidden = jax.lax.collapse(x, 1)
         shift = self.variable("inputs", "shift", jnp.zeros, (1, hidden.shape[1])).value
-        hidden = (hidden - shift) / self.variable("inputs", "scale", jnp.ones, ()).value
+        hidden = inputs = (hidden - shift) / self.variable("inputs", "scale", jnp.ones, ()).value
         for _ in range(2):
             hidden = nn.relu(nn.Dense(self.width, kernel_init=_HE)(hidden))
-        return hidden if features else nn.Dense(self.outputs)(hidden)
+        if features:
+            return hidden
+        outputs = nn.Dense(self.outputs)(hidden)
+        if self.shortcut:
+            linear = nn.Dense(self.outputs, use_bias=False, kernel_init=nn.initializers.zeros)
+            outputs += linear(self.shortcut * inputs)
+        return outputs
 
 
 class SmallConvNet(Stored):

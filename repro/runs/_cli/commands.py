@@ -146,6 +146,8 @@ def _diagnose(
     sheet: str | None = None,
     decimal: Literal["point", "comma"] | None = None,
     dates: Literal["day-first", "month-first"] | None = None,
+    group: str | None = None,
+    time: str | None = None,
 ) -> None:
     """Ask what overfitting costs on a table, and write the answer as one page.
 
@@ -161,6 +163,8 @@ def _diagnose(
         sheet: The sheet of a workbook, if several have the target.
         decimal: The decimal mark, where the numbers leave it open.
         dates: The order in dates, where they leave it open.
+        group: The column, such as the patient, whose rows are held out together.
+        time: The column by which the later rows are held out.
     """
     prepare_jax("auto")
     page, findings = repro.diagnostics.diagnose(
@@ -175,6 +179,8 @@ def _diagnose(
         sheet=sheet,
         decimal=decimal,
         dates=dates,
+        group=group,
+        time=time,
     )
     print(*findings, sep="\n\n")
     log.info("Wrote %s.", page)
