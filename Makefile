@@ -8,9 +8,9 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist worksteal
 
 .PHONY: figures test test-all test-compiled lint notebooks site test-site bench accelerator test-slurm test-lowest
 
-figures: $(VENV)/installed  ## every figure at the laptop preset; DATA=, FASHION=, LABELS= name local data
+figures: $(VENV)/installed  ## every figure at the laptop preset; DATA=, FASHION=, LABELS=, MODEL= name local data
 	$(BIN)/python -m repro run all $(if $(DATA),--data "$(DATA)") $(if $(FASHION),--fashion "$(FASHION)") \
-		$(if $(LABELS),--labels "$(LABELS)")
+		$(if $(LABELS),--labels "$(LABELS)") $(if $(MODEL),--model "$(MODEL)")
 
 test: $(VENV)/installed  ## the quick tests
 	$(PYTEST) -m "not (slow or notebook or slurm or site)"

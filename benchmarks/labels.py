@@ -16,15 +16,15 @@ from sklearn.model_selection import cross_val_predict, train_test_split
 from repro import data, estimators, networks, runs
 
 _PAIRS = 0.7 * np.eye(10) + 0.3 * np.roll(np.eye(10), 1, axis=1)
-_NOISES = {"uniform, 33%": 0.37, "pairs, 30%": _PAIRS}
+NOISES = {"uniform, 33%": 0.37, "pairs, 30%": _PAIRS}
 
 
-def _row(name: str, draws: list[list[float]]) -> None:
+def row(name: str, draws: list[list[float]]) -> None:
     cells = (f"{mean:.3f} ± {error:.3f}" for mean, error in zip(*runs.mean(draws), strict=True))
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def _header(*names: str) -> None:
+def header(*names: str) -> None:
     print(f"\n| {' | '.join(names)} |\n|{' --- |' * len(names)}")
 
 
@@ -95,7 +95,7 @@ def _ranked(noise: float | np.ndarray, seed: int) -> list[float]:
 
 def main(draws: int = 4) -> None:
     warnings.simplefilter("ignore")
-    _header("data", "spike head", "best epoch", "last epoch", "peer")
+    header("data", "spike head", "best epoch", "last epoch", "peer")
     for name, measure, sample in (
         ("digits", _classified, datasets.load_digits(return_X_y=True)),
         ("breast cancer", _classified, datasets.load_breast_cancer(return_X_y=True)),
@@ -103,10 +103,10 @@ def main(draws: int = 4) -> None:
         ("concrete", _regressed, data.load_uci("concrete")),
         ("Friedman 1", _regressed, datasets.make_friedman1(900, noise=2, random_state=0)),
     ):
-        _row(name, [measure(*sample, seed) for seed in range(draws)])
-    _header("wrong labels", "`label_scores_`", "cleanlab", "area under the margin")
-    for name, noise in _NOISES.items():
-        _row(name, [_ranked(noise, seed) for seed in range(draws)])
+        row(name, [measure(*sample, seed) for seed in range(draws)])
+    header("wrong labels", "`label_scores_`", "cleanlab", "area under the margin")
+    for name, noise in NOISES.items():
+        row(name, [_ranked(noise, seed) for seed in range(draws)])
 
 
 if __name__ == "__main__":

@@ -48,6 +48,7 @@ def _run(
     data: Path | None = None,
     fashion: Path | None = None,
     labels: Path | None = None,
+    model: Path | None = None,
 ) -> None:
     """Compute, draw and store figures.
 
@@ -57,6 +58,7 @@ def _run(
         data: CIFAR-10 archive or its unpacked folder, for the figures that need it.
         fashion: Folder of Fashion-MNIST, for the figure that needs it.
         labels: The file of CIFAR-10N, for the figure that needs it.
+        model: Folder of DINOv2, for the figure that needs it.
     """
     chosen, not_run = _registry.expand(names), {}
     prepare_jax(options.device)
@@ -64,7 +66,7 @@ def _run(
 
     for experiment in chosen:
         jax.clear_caches()  # Linux would end the process once compiled code has 65,530 memory maps
-        given = {"seed": seed, "data": data, "fashion": fashion, "labels": labels}
+        given = {"seed": seed, "data": data, "fashion": fashion, "labels": labels, "model": model}
         config = experiment.module.Config
         changes = {k: v for k, v in given.items() if v is not None and hasattr(config, k)}
         try:
