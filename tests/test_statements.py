@@ -202,3 +202,16 @@ def test_a_replication_is_stored_beside_the_first_values_and_stays(study, repro,
     assert [
         bool(c.replication) for c in runs.load("figures/study.npz", experiment=study).claims()
     ] == [True, False]
+
+
+def test_a_replication_belongs_to_the_data_and_the_values_of_the_first_run(study, repro, tmp_path):
+    study.write_text(
+        STUDY.replace("(runs.Config):", "(runs.Config):\n    data: str = runs.local()")
+    )
+    (tmp_path / "mine.txt").write_text("1")
+    runs.run(study, out="figures", data="mine.txt")
+    assert "other data in `data`" in repro("replicate", study)[1]
+    assert repro("replicate", study, "--data", "mine.txt")[0] == 0
+    study.write_text(study.read_text().replace("config.seed", "config.seed + 1"))
+    runs.run(study, out="figures", data="mine.txt", force=True)
+    assert not runs.load("figures/study.npz", experiment=study).replication

@@ -93,6 +93,11 @@ class Sources:
             return [] if self.is_ours else [""]
         return [name for name in {**stored, **self._known} if stored.get(name) != self._now(name)]
 
+    def other_data(self, stored: Record | None) -> list[str]:
+        """The local fields that hold something else than in this record."""
+        changed = self.changes(stored)
+        return [name.removeprefix(_SETTING) for name in changed if name.startswith(_SETTING)]
+
     def accepts(self, stored: Record | None) -> bool:
         return self.reuse or not self.changes(stored)
 

@@ -20,6 +20,7 @@ from repro.runs._cli.common import (
     Device,
     Names,
     Options,
+    Paths,
     each_flag_once,
     log,
     prepare_jax,
@@ -44,21 +45,14 @@ def _list() -> None:
 def _run(
     names: Names,
     options: Options,
+    paths: Paths,
     seed: int | None = None,
-    data: Path | None = None,
-    fashion: Path | None = None,
-    labels: Path | None = None,
-    model: Path | None = None,
 ) -> None:
     """Compute, draw and store figures.
 
     Args:
         names: Figures, `all`, or .py files. One by itself also takes a flag for each setting.
         seed: Seed in place of the preset's.
-        data: CIFAR-10 archive or its unpacked folder, for the figures that need it.
-        fashion: Folder of Fashion-MNIST, for the figure that needs it.
-        labels: The file of CIFAR-10N, for the figure that needs it.
-        model: Folder of DINOv2, for the figure that needs it.
     """
     chosen, not_run = _registry.expand(names), {}
     prepare_jax(options.device)
@@ -66,9 +60,7 @@ def _run(
 
     for experiment in chosen:
         jax.clear_caches()  # Linux would end the process once compiled code has 65,530 memory maps
-        given = {"seed": seed, "data": data, "fashion": fashion, "labels": labels, "model": model}
-        config = experiment.module.Config
-        changes = {k: v for k, v in given.items() if v is not None and hasattr(config, k)}
+        changes = paths.of(experiment) | ({} if seed is None else {"seed": seed})
         try:
             run_one(experiment, options, changes)
         except ReproError as error:
@@ -220,6 +212,7 @@ def _verify(names: Names = ("all",), out: Path = Path("figures")) -> None:
 
 def _replicate(
     names: Names,
+    paths: Paths,
     seed: int = 2027,
     out: Path = Path("figures"),
     device: Device = "auto",
@@ -242,7 +235,8 @@ def _replicate(
         seconds = store.read(file, experiment).environment.get("seconds", 0)
         if experiment.name in names or not experiment.is_ours or seconds < replication.LONGEST:
             jax.clear_caches()  # as in `run`
-            claims += (own := replication.replicate(experiment, file, out, seed, force).claims())
+            done = replication.replicate(experiment, file, out, seed, force, paths.of(experiment))
+            claims += (own := done.claims())
             print(f"\n{experiment.name}\n\n{markdown_table(own)}\n", flush=True)
     print(replication.tally(claims))
 
@@ -333,7 +327,7 @@ def _is_one_run_with_settings(words: list[str]) -> bool:
     command, name, following = [*words, "", "", "-"][:3]
     if command != "run" or name == "all" or name.startswith("-") or following[:1] not in "-":
         return False
-    shared = {*vars(Options()), *inspect.signature(_run).parameters}
+    shared = {*vars(Options()), *vars(Paths()), *inspect.signature(_run).parameters}
     flags = {word.lstrip("-").partition("=")[0] for word in words if re.match("--|-h$", word)}
     return name.lower().endswith(".py") or bool(flags - shared)
 

@@ -46,6 +46,25 @@ class Options:
     """Accept stored parts and checkpoints although your code or data has changed since."""
 
 
+@dataclasses.dataclass(frozen=True)
+class Paths:
+    """Where the data lies, for the figures that need it. By default it is downloaded."""
+
+    data: Path | None = None
+    """CIFAR-10 archive or its unpacked folder."""
+    fashion: Path | None = None
+    """Folder of Fashion-MNIST."""
+    labels: Path | None = None
+    """The file of CIFAR-10N."""
+    model: Path | None = None
+    """Folder of DINOv2."""
+
+    def of(self, experiment: Experiment) -> dict[str, object]:
+        """Those that were given, and that its config takes."""
+        given = vars(self).items()
+        return {k: v for k, v in given if v is not None and hasattr(experiment.module.Config, k)}
+
+
 def each_flag_once(words: Sequence[str], adding: Collection[str] = ()) -> list[str]:
     """The words, with the values of each `adding` flag gathered. A parser would keep the last."""
     groups: list[list[str]] = [[""]]

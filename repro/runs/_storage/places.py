@@ -76,9 +76,9 @@ def file(result: Result, choices: Iterable[Path], sources: Sources, force: bool)
     if not (target.exists() or sources.reuse):
         sources.tell(changes, "result")
     with suppress(DataError):  # the same run once more does not undo its replication
-        if (
-            stored := store.read(target, result.experiment)
-        ).config.stored() == result.config.stored():
+        stored = store.read(target, result.experiment)
+        is_same = stored.config.stored() == result.config.stored()
+        if is_same and (not force or stored.dataset.equals(result.dataset)):
             result.replication = stored.replication
     files.remove_abandoned(target.parent, 0, f"{target.stem}.")
     _archive.write(target, result.header(), result.dataset)

@@ -18,7 +18,9 @@ from repro.runs._storage import execute, store, views
 LONGEST = 25 * 60  # seconds; `all` leaves out a figure that took longer
 
 
-def replicate(experiment: Experiment, file: Path, out: Path, seed: int, force: bool) -> Result:
+def replicate(
+    experiment: Experiment, file: Path, out: Path, seed: int, force: bool, paths: dict[str, object]
+) -> Result:
     """The stored result, with the second values. The second run itself goes to OUT/replication."""
     first = store.read(file, experiment)
     earlier = first.replication.get("seed")
@@ -32,11 +34,15 @@ def replicate(experiment: Experiment, file: Path, out: Path, seed: int, force: b
     if earlier == seed and not force and all(claim.replication for claim in first.claims()):
         logging.getLogger("repro").info("%s is replicated already.", experiment.name)
         return first
-    config, folder = first.config.changed(seed=seed), out / "replication"
+    config, folder = first.config.changed(seed=seed, **paths), out / "replication"
     preset = first.environment.get("scale", "laptop").replace("custom", "paper")
-    second = execute.run_stored(
-        experiment, preset, config, folder, Sources(experiment, config, out)
-    )
+    sources = Sources(experiment, config, out)
+    if not experiment.is_ours and (other := sources.other_data(first.environment.get("sources"))):
+        raise InputError(
+            f"{file} was computed with other data in `{other[0]}`. Make that data the field's "
+            "default, and run this command again."
+        )
+    second = execute.run_stored(experiment, preset, config, folder, sources)
     outcomes = {claim.name: claim for claim in second.claims()}
     (out / ".work").mkdir(exist_ok=True)
     with files.locked(out / ".work" / experiment.name):
