@@ -4,15 +4,23 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import Event
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
 _showing = ContextVar("showing", default=False)
+interruptions = ContextVar[tuple[Event, ...]]("interruptions", default=())
 
 
 class _Bar(tqdm):
+    def update(self, n: float = 1) -> bool | None:
+        # Ctrl-C reaches the main thread alone. The others learn of it when they report a step.
+        if any(each.is_set() for each in interruptions.get()):
+            raise KeyboardInterrupt
+        return super().update(n)
+
     def refresh(self, nolock: bool = False, lock_args: object = None) -> bool:
         # tqdm keeps its lock if a closed pipe or Ctrl-C ends the drawing, and other threads hang.
         with self.get_lock():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from contextvars import copy_context
+from threading import Event
 from typing import TypeVar
 
 from repro._core import cores, progress
@@ -29,15 +30,25 @@ def mapped(
     items: Sequence[Item],
     name: str = "",
     at_once: int | None = None,
+    *,
+    is_local: bool = False,
 ) -> list[Outcome]:
-    """What the work gives for each item, under a progress bar if it has a name."""
+    """What the work gives for each item, under a progress bar if it has a name.
+
+    Processes must enter collectives in one order, which threads would not keep. So among several,
+    the items go in turn, unless the work `is_local` and calls on no other process.
+    """
     if len(items) <= 1:
         return list(map(work, items))
     import jax  # late, so that figure modules answer --help at once
 
+    if not is_local and jax.process_count() > 1:
+        return list(map(work, progress.track(items, name) if name else items))
+    interrupted = Event()
     settings = [(getattr(jax, name), getattr(jax.config, f"jax_{name}")) for name in _SCOPED]
 
     def do(item: Item) -> Outcome:
+        progress.interruptions.set((*progress.interruptions.get(), interrupted))
         with ExitStack() as scopes:
             for scope, value in settings:
                 scopes.enter_context(scope(value))
@@ -51,6 +62,9 @@ def mapped(
                 outcomes.append(task.result())
                 if bar is not None:
                     bar.update()
+    except KeyboardInterrupt:
+        interrupted.set()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the rest
     return outcomes
@@ -58,4 +72,4 @@ def mapped(
 
 def for_each(work: Callable[[int], None], items: range, name: str) -> None:
     work(items[0])  # alone, so that it is compiled once
-    mapped(work, items[1:], name)
+    mapped(work, items[1:], name, is_local=True)

@@ -5,6 +5,7 @@ import itertools
 import os
 import pickle
 import signal
+import sys
 import threading
 import traceback
 from contextlib import suppress
@@ -53,9 +54,11 @@ def work(job: bytes, seats: list[Seat], locks: Path, log: Path) -> str:
         cores.keep_to(seats[index][0])
         os.environ.update(seats[index][1])
         log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("wb") as file:
-            for stream in (1, 2):
-                os.dup2(file.fileno(), stream)
+        log.write_bytes(b"")
+        # New streams, since those of a Windows console fail once a file has their descriptors.
+        sys.stdout = sys.stderr = log.open("a", 1, "utf-8", "backslashreplace")
+        for descriptor in 1, 2:  # for what libraries write in C
+            os.dup2(sys.stderr.fileno(), descriptor)
         faulthandler.enable()
         try:
             pickle.loads(job)()

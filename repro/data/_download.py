@@ -51,7 +51,7 @@ def fetch(
             return Path(
                 source.fetch(target.name, downloader=partial(_resume, Path(f"{target}.begun")))
             )
-    except ValueError:
-        raise error(f"The download of {name} has the wrong checksum.") from None
     except OSError as cause:
         raise error(f"{name} could not be downloaded ({type(cause).__name__}).") from None
+    except ValueError:  # Pooch's. Those of requests are OSErrors too.
+        raise error(f"The download of {name} has the wrong checksum.") from None

@@ -107,12 +107,12 @@ def _by_stages(
 ) -> list[T]:
     """Each block's features are kept for its other tiles, as far as memory allows."""
     if stages.keeps_to_one_core:
-        each = threads.mapped(stages.of_rows, blocks, "examples")
+        each = threads.mapped(stages.of_rows, blocks, "examples", is_local=True)
 
         def of_one(index: int) -> T:
             return use(index, stages.of_pairs(*(each[block] for block in pairs[index])))
 
-        return threads.mapped(of_one, range(len(pairs)), "kernel")
+        return threads.mapped(of_one, range(len(pairs)), "kernel", is_local=True)
     kept: dict[int, PyTree] = {}
     room = min(_KEPT_BYTES, memory.available_bytes() / 4) if len(pairs) > 1 else 0
     found, last = [], (-1, None)
@@ -161,4 +161,7 @@ def _each_tile(
         return used(index, _tile(kernel, blocks[pairs[index][0]], blocks[offset + pairs[index][1]]))
 
     alone = len(pairs) if len(pairs) <= _FEW_TILES else 1  # the first compiles it for all
-    return [*map(of_one, range(alone)), *threads.mapped(of_one, range(alone, len(pairs)), "kernel")]
+    return [
+        *map(of_one, range(alone)),
+        *threads.mapped(of_one, range(alone, len(pairs)), "kernel", is_local=True),
+    ]

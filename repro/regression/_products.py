@@ -127,7 +127,10 @@ class FusedProduct:
         with progress.bar("kernel", len(self._pairs)) as bar:
             total = sum(
                 threads.mapped(
-                    partial(self._share, vectors, bar.update), range(lanes), at_once=lanes
+                    partial(self._share, vectors, bar.update),
+                    range(lanes),
+                    at_once=lanes,
+                    is_local=True,
                 )
             )
         return devices.summed_over_processes(total)

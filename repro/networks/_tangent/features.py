@@ -144,7 +144,9 @@ def features(model: Model, variables: Variables, x: Array) -> Features:
         found = jax.lax.map(of_few, blocks)
         return jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2)[: len(x)], found)
     first = of_few(blocks[0])  # alone, so that it is compiled once
-    rest = threads.mapped(lambda own: jax.block_until_ready(of_few(own)), list(blocks[1:]))
+    rest = threads.mapped(
+        lambda own: jax.block_until_ready(of_few(own)), list(blocks[1:]), is_local=True
+    )
     return _joined(len(x), first, *rest)
 
 

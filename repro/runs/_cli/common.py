@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -106,6 +106,20 @@ def short_messages() -> Iterator[None]:
         sys.exit(130)
 
 
+def _tell_jax(device: Device) -> None:
+    import jax
+    from jax.experimental.compilation_cache import compilation_cache
+
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        compilation_cache.set_cache_dir(os.environ["JAX_COMPILATION_CACHE_DIR"])
+        compilation_cache.reset_cache()
+    if device != "auto":
+        jax.config.update("jax_platforms", PLATFORMS[device])
+        with suppress(RuntimeError):  # `require_requested` gives the remedy
+            if jax.default_backend() != device:  # it has already started another
+                jax.config.update("jax_default_device", jax.local_devices(backend=device)[0])
+
+
 def prepare_jax(device: Device, check: bool = True) -> None:
     """Choose the device and keep compiled code, through variables that workers inherit."""
     import pooch
@@ -114,6 +128,8 @@ def prepare_jax(device: Device, check: bool = True) -> None:
     if device != "auto":
         os.environ["JAX_PLATFORMS"] = PLATFORMS[device]
         os.environ[cores.REQUESTED_DEVICE] = device
+    if "jax" in sys.modules:  # as after a user's experiment; it has read its variables by now
+        _tell_jax(device if check else "auto")
     if device != "auto" and check:
         from repro._core import devices
 

@@ -18,13 +18,6 @@ if TYPE_CHECKING:
 C = TypeVar("C", bound=Config)
 
 
-def _is_one_process() -> bool:
-    """Several processes must all make their calls in the same order, which threads would not."""
-    import jax
-
-    return jax.process_count() == 1
-
-
 def grid(
     measure: Callable[..., _axes.Arrays],
     config: C | Callable[..., C],
@@ -83,7 +76,7 @@ def grid(
         return found
 
     places = list(wanted)
-    if not (threaded and len(places) > 1 and _is_one_process()):
+    if not (threaded and len(places) > 1):
         return _stacking.stacked({at: cell(at) for at in progress.track(places, title)}, distinct)
     cells = dict(zip(places, threads.mapped(cell, places, title), strict=True))
     # The origins are listed in the order of the grid, and not in that of finishing.
