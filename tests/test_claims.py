@@ -352,6 +352,19 @@ WRONG = {
         "no harm": changed("is_right", lambda a: a * ((a.image % 2) | (a.epoch < 20))),
         "ends above": changed("is_right", lambda a: a * (a.image % 2), rho=800),
     },
+    "beyond.pretrained": {
+        "fit every label": times("training", 0.999, fit="spiky"),
+        "within a point": changed("is_right", lambda a: a * (a.image % 20 > 0), fit="spiky"),
+        "is worse than": together(
+            copied("is_right", "fit", "stopped", "plain"),
+            changed("is_right", lambda a: a * (a.image % 20 > 0), fit="spiky"),
+        ),
+        "do not cure": changed("is_right", lambda a: a * (a.image % 3 > 0), fit="plain", n=625),
+        "both learning curves": times("predicted", 1.15, fit="plain"),
+        "ROC curve": reversed_("score", "detector"),
+        "F1": reversed_("is_flagged", "detector"),
+        "five points": changed("is_flagged", lambda a: a * (a.labelled % 2)),
+    },
     "beyond.taxonomy": {
         "spiky-smooth": tilted("amplification", "n", 1, fit="spiky"),
         "Laplace": tilted("amplification", "n", -0.7, fit="laplace"),
