@@ -191,3 +191,12 @@ def test_without_flock_a_killed_run_blocks_nothing_and_leaves_nothing_half_writt
     with files.locked(tmp_path / "a"), files.replacing(tmp_path / "a"):
         pass
     assert [path.name for path in tmp_path.iterdir()] == ["a"]
+
+
+def test_several_points_of_a_grid_may_lack_a_whole_axis():
+    def measure(config, n):
+        return {} if n > 1 else {"fit": ("fit", ["a", "b"]), "risk": ("fit", [n, 2.0])}
+
+    found = runs.grid(measure, runs.Config(), {"n": range(4)})
+    assert found.risk.fillna(-1).values.tolist() == [[0, 2], [1, 2], [-1, -1], [-1, -1]]
+    assert found.fit.values.tolist() == ["a", "b"]

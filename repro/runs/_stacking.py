@@ -93,6 +93,15 @@ def _paddable(cells: "list[xr.Dataset]") -> "list[xr.Dataset]":
     ]
 
 
+def _with_all_axes(cells: "list[xr.Dataset]") -> "list[xr.Dataset]":
+    """xarray joins no cells of which some lack an axis, so those get it with no entries."""
+    known = {dim: index[:0] for cell in cells for dim, index in cell.indexes.items()}
+    return [
+        cell.assign_coords({dim: empty for dim, empty in known.items() if dim not in cell.dims})
+        for cell in cells
+    ]
+
+
 def stacked(cells: "Mapping[tuple, xr.Dataset]", axes: Mapping[str, Sequence]) -> "xr.Dataset":
     """The cells as one dataset, with the grid's axes in front. What no cell has is NaN."""
     import xarray as xr
@@ -117,7 +126,7 @@ def stacked(cells: "Mapping[tuple, xr.Dataset]", axes: Mapping[str, Sequence]) -
     if not cells:
         return xr.Dataset(coords={dim: list(values) for dim, values in axes.items()})
     require_joinable(cells.values(), axes)
-    ready = _paddable(_alignable(list(cells.values())))
+    ready = _with_all_axes(_paddable(_alignable(list(cells.values()))))
     whole = joined(dict(zip(cells, ready, strict=True)), 0)
     for name in whole.data_vars:
         own = {cell[name].dtype for cell in cells.values() if name in cell}
