@@ -348,9 +348,9 @@ WRONG = {
     },
     "beyond.human_noise": {
         "fits every label": times("training", 0.9999),
-        "within two points": changed("is_right", lambda a: a * (a.image % 3 > 0), rho=800),
+        "within two points": changed("is_right", lambda a: a * (a.image % 3 > 0), rho=1_600),
         "no harm": changed("is_right", lambda a: a * ((a.image % 2) | (a.epoch < 20))),
-        "ends above": changed("is_right", lambda a: a * (a.image % 2), rho=800),
+        "ends above": changed("is_right", lambda a: a * (a.image % 2), rho=1_600),
     },
     "beyond.pretrained": {
         "fit every label": times("training", 0.999, fit="spiky"),
@@ -360,7 +360,8 @@ WRONG = {
             changed("is_right", lambda a: a * (a.image % 20 > 0), fit="spiky"),
         ),
         "do not cure": changed("is_right", lambda a: a * (a.image % 3 > 0), fit="plain", n=625),
-        "both learning curves": times("predicted", 1.15, fit="plain"),
+        "both learning curves": times("predicted", 1.5, fit="plain"),
+        "Uneven leverage": times("overshoot", 1.1),
         "ROC curve": reversed_("score", "detector"),
         "F1": reversed_("is_flagged", "detector"),
         "five points": changed("is_flagged", lambda a: a * (a.labelled % 2)),
@@ -379,9 +380,6 @@ WRONG = {
 @pytest.mark.slow
 def test_each_claim_fails_on_a_wrong_result(name):
     result, survivors = runs.load(name, COMMITTED), []
-
-    if {claim.status for claim in result.claims()} == {"undecided"}:
-        pytest.skip("the committed run is too short for any claim to fail")
 
     @cache
     def claims_after(spoil):

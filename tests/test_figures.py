@@ -88,9 +88,6 @@ def test_committed_claims_hold_or_are_explained_in_the_manual(name):
     differences = (COMMITTED.parent / "docs/differences.md").read_text(encoding="utf-8")
     result = runs.load(name, COMMITTED)
     claims = result.claims()
-    if f"| `{name}` | every claim |" in differences:
-        assert {claim.status for claim in claims} == {"undecided"}
-        return
     assert len({claim.name for claim in claims}) == len(claims)
     for claim in claims:
         assert claim.status != "fails", claim

@@ -139,6 +139,17 @@ def _predicted(config: Config, images: _Images, alphas: "xr.DataArray") -> "xr.D
     return xr.DataArray(np.reshape(errors, (-1, 2)), {"n": sizes, "fit": ["ridge", "plain"]})
 
 
+def _leverages(config: Config, images: _Images) -> dict[str, float]:
+    """The equations give all rows the mean of diag K⁻¹. On all but one row, they are thus GCV."""
+    x, y = images.x[: config.decomposed], images.targets[: config.decomposed]
+    inverse = np.linalg.inv(kernels.ReluNTK()(x))
+    squares, own = ((inverse @ y) ** 2).sum(1), inverse.diagonal()
+    return {
+        "overshoot": squares.mean() / own.mean() ** 2 / np.mean(squares / own**2),
+        "unevenness": np.mean(own**2) / own.mean() ** 2,
+    }
+
+
 def _detected(config: Config, images: _Images) -> dict[str, Any]:
     """Cleanlab gets five folds of logistic regression on features of unit length."""
     from cleanlab.filter import find_label_issues
@@ -191,7 +202,9 @@ def compute(config: Config, parts: runs.Parts | None = None) -> runs.Result[Conf
     axes = {"n": config.sizes, "draw": range(config.draws)}
     found = runs.grid(fitted, config, axes, parts, label=label)
     found["predicted"] = _predicted(config, images, found.alpha.mean("draw"))
-    found = found.merge(runs.Result(config, _detected(config, images)).dataset)
+    found = found.merge(
+        runs.Result(config, _detected(config, images) | _leverages(config, images)).dataset
+    )
     found.attrs["data"] = (
         f"The SHA-256 of the images begins with {cifar.fingerprint}, and that of the weights with "
         f"{model.fingerprint}."
@@ -281,13 +294,21 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
     def behind(fit: str, other: str, n: int) -> "xr.DataArray":
         return (accuracy.sel(fit=other) - accuracy.sel(fit=fit)).sel(n=n)
 
-    def claim(*said: Any, n: Any) -> runs.Claim:  # noqa: ANN401
+    def claim(*said: Any, n: Any, **more: Any) -> runs.Claim:  # noqa: ANN401
         what = "kernels on pretrained features, with intervals over the images alone"
         is_enough = last >= 20_000 and config.pixels >= 112
-        return runs.claim(*said, enough=is_enough, covers=runs.covering(what, n=n))
+        return runs.claim(*said, enough=is_enough, covers=runs.covering(what, n=n), **more)
 
     rows = _in_blocks(found[["score", "is_flagged", "is_wrong"]], "labelled")  # type: ignore[arg-type]
     ratios = (found.error.mean("draw") / found.predicted).sel(fit=["ridge", "plain"]).dropna("n")
+    uneven = claim(
+        "Uneven leverage explains how far the equations overshoot the interpolant's leave-one-out",
+        "ours",
+        "that factor, over the mean square of diag K⁻¹ in units of its mean",
+        found.overshoot / found.unevenness,
+        expect.near(1, 0.03),
+        n=config.decomposed,
+    )
     return [
         claim(
             "Both interpolants fit every label",
@@ -328,7 +349,14 @@ def claims(result: runs.Result[Config]) -> list[runs.Claim]:
             abs(ratios - 1).max() if ratios.size else None,
             expect.below(0.05),
             n=ratios.n,
+            differs=(
+                "The equations give every image the same leverage. So they predict too much for "
+                "the interpolant, the more so as n nears the number of decomposed images."
+            ),
+            predicts=expect.below(1 - 1 / float(found.overshoot)),
+            control=uneven,
         ),
+        uneven,
         *(
             claim(
                 f"The kernel's margin leads cleanlab in {name}",

@@ -32,8 +32,9 @@ def _at_random(table: Table) -> Split:
     order = np.random.default_rng(0).permutation(len(table.y))
     if table.y.dtype.kind != "f":  # so that a rare class is in every fold
         order = order[np.argsort(table.y[order], kind="stable")]
-    said = "For <i>random rows</i>, each fifth of the rows was predicted from the others."
-    return Split("random rows", said, np.argsort(order) % _FOLDS, np.arange(len(order)))
+    folds = 2 if len(order) >= 2 * MOST_FITTED else _FOLDS  # more would fit no more rows
+    said = f"For <i>random rows</i>, each of {folds} parts was predicted from the other rows."
+    return Split("random rows", said, np.argsort(order) % folds, np.arange(len(order)))
 
 
 def _by_group(groups: np.ndarray) -> Split:

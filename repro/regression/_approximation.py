@@ -123,8 +123,12 @@ def _approximated(
     held: np.ndarray | None = None,
     are_classes: bool = False,
     seed: int = 0,
+    most: float = math.inf,
 ) -> Approximation:
-    """As `choose`, for checked rows with numbered groups. `held` takes the place of the folds."""
+    """As `choose`, for checked rows with numbered groups. `held` takes the place of the folds.
+
+    It ends at `most` centres, settled or not.
+    """
     family, problem = FAMILIES[parameter], Problem.of(kernel, x, y, weights)
     rows, given = Rows.of(x, y, weights), checked_candidates(candidates, len(x))
     search = Search.of(family, given, rows.y, problem.rows)
@@ -156,7 +160,8 @@ def _approximated(
         logging.getLogger("repro").debug(
             "%d centres: error %g, to gain %g", len(features.centres), least[-1], gain
         )
-        if settled := features.is_complete or gain <= allowed or least[-1] <= search.negligible:
+        settled = features.is_complete or gain <= allowed or least[-1] <= search.negligible
+        if settled or len(features.centres) >= most:
             break
     best = family.strength_of(path.values[path.best], problem.rows)
     outputs = predicted(best[None])[:, 0]

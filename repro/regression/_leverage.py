@@ -1,6 +1,7 @@
 """What ridge regression predicts at each row while that row's group is left out, with no refit."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import scipy.linalg
@@ -10,7 +11,6 @@ from repro._core.types import Floats
 from repro.kernels import Kernel
 from repro.regression import _gram
 from repro.regression._approximation import Rows, _approximated
-from repro.regression._filters import Ridge
 from repro.regression._fit import Fit
 from repro.regression._kept import _computing_once
 from repro.regression._nystroem import Features
@@ -18,6 +18,7 @@ from repro.regression._problem import Problem
 from repro.regression._selection import choose
 
 _MOST_EXACT = 8_000  # rows
+_JUDGING = 2_000  # centres, on which the ridge is chosen
 _LEAST_RIDGE = 1e-9  # of the trace; it lets rows with equal x be told apart
 _ROWS_AT_ONCE = 2_048
 
@@ -49,12 +50,16 @@ def _exactly(problem: Problem, rows: Rows, groups: np.ndarray, alpha: float) -> 
 
 def _on_features(features: Features, rows: Rows, groups: np.ndarray, alpha: float) -> Floats:
     """With the hat matrix UUᵀ, a group's residuals r become (I − UUᵀ on it)⁻¹r."""
-    normal, residuals = features.whole, np.empty_like(rows.y)
-    halves = np.sqrt(normal.gains([Ridge(1 / alpha)]))
-    whitening, loadings = normal.vectors * halves.T, halves * normal.loadings
+    (matrix, moments), residuals = features.equations(), np.empty_like(rows.y)
+    alpha = max(alpha, _LEAST_RIDGE * rows.weights.mean() * features.trace / features.problem.rows)
+    upper = scipy.linalg.cholesky(matrix + alpha * np.eye(len(matrix)), check_finite=False)
+    whitened = partial(scipy.linalg.solve_triangular, upper, trans="T", check_finite=False)
+    loadings = whitened(moments)
     for block in progress.track(_blocks(groups), "rows left out"):
         roots, size = np.sqrt(rows.weights[block])[..., None], block.shape[1]
-        u = roots * np.tensordot(features.matrix[rows.site[block]], whitening, 1)
+        u = roots * whitened(features.matrix[rows.site[block.ravel()]].T).T.reshape(
+            *block.shape, -1
+        )
         r = roots * rows.y[block] - np.tensordot(u, loadings, 1)
         if size <= len(loadings):
             residuals[block] = np.linalg.solve(np.eye(size) - u @ u.mT, r) / roots
@@ -70,9 +75,11 @@ def _without_each(
     """For centred one-hot labels, at the ridge with the least held-out error; and that fit."""
     rows = Rows.of(x, y, weights)
     if len(x) > _MOST_EXACT:
-        path, *_, features = _approximated(
-            "alpha", kernel, x, y, weights, groups, are_classes=True, seed=seed
+        path, has_settled, *_, features = _approximated(
+            "alpha", kernel, x, y, weights, groups, are_classes=True, seed=seed, most=_JUDGING
         )
+        if features.room and not has_settled:  # at the same ridge, they need no eigenvectors
+            features.add(features.draw(features.room, np.random.default_rng([seed, 2])))
         assert path.fit is not None
         return y - _on_features(features, rows, groups, path.values[path.best]), path.fit
     with _computing_once(x):

@@ -74,6 +74,11 @@ class Features:
         return self._columns[:, : len(self.centres)]
 
     @property
+    def room(self) -> int:
+        """For further centres."""
+        return self._columns.shape[1] - len(self.centres)
+
+    @property
     def trace(self) -> float:
         return float(self.problem.counts @ self._diagonal)
 
@@ -114,17 +119,18 @@ class Features:
         _gram.require_definite(kernel, np.array([self._unexplained.min(), self.trace]))
         vars(self).pop("whole", None)
 
-    def _equations(self) -> tuple[Floats, Floats]:
+    def equations(self) -> tuple[Floats, Floats]:
+        """FᵀWF, of which only the upper triangle is to be read, and FᵀWy."""
         size, weighted = len(self.centres), self.problem.counts[:, None] * self.problem.y
         return self._normal[:size, :size], self.matrix.T @ weighted
 
     @cached_property
     def whole(self) -> Normal:
-        return Normal.of(*self._equations())
+        return Normal.of(*self.equations())
 
     def without(self, features: Floats, y: Floats, weights: Floats) -> Normal:
         """That of all rows but these."""
-        (matrix, moments), roots = self._equations(), np.sqrt(weights)[:, None]
+        (matrix, moments), roots = self.equations(), np.sqrt(weights)[:, None]
         scaled = roots * features
         return Normal.of(matrix - scaled.T @ scaled, moments - scaled.T @ (roots * y))
 
