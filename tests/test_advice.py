@@ -162,6 +162,11 @@ def test_each_line_of_python_fits_the_model_that_was_judged(rng, kernel, are_cla
             assert_allclose(said, judged, atol=1e-6)
 
 
+def test_one_column_of_two_values_can_settle_the_class():
+    x = np.arange(60)[:, None] % 2
+    assert "use a linear model" in diagnose(saved(x, y=["no", "yes"] * 30), "y")[1][2]
+
+
 def test_a_table_that_cannot_be_judged_gets_its_true_cause(rng):
     with pytest.raises(InputError, match="'yes', is in 1 of 100 rows"):
         diagnose(saved(rng.normal(size=(100, 2)), y=["no"] * 99 + ["yes"]), "y")

@@ -1,6 +1,5 @@
 """What differs on other machines: consoles, several processes, and a JAX that has started."""
 
-import signal
 import sys
 import threading
 import time
@@ -14,17 +13,19 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_ctrl_c_ends_the_work_of_nested_threads():
-    steps, both_began = [], threading.Barrier(2)
+    steps, all_began = [], threading.Barrier(3)
 
     def inner(item):
-        if both_began.wait() == 0:
-            signal.raise_signal(signal.SIGINT)
+        all_began.wait()
         for step in progress.track(range(3_000), "steps"):
             steps.append(step)
             time.sleep(0.001)
 
     def outer(item):
-        return threads.mapped(inner, [0, 1], at_once=2) if item else time.sleep(0.2)
+        if item:
+            return threads.mapped(inner, [0, 1], at_once=2)
+        all_began.wait()
+        raise KeyboardInterrupt  # it reaches the main thread where Ctrl-C would
 
     with pytest.raises(KeyboardInterrupt):
         threads.mapped(outer, [0, 1], at_once=2)

@@ -82,7 +82,8 @@ def test_the_classifier_has_the_same_scores_in_the_order_of_its_rows(rng):
     x, y = make_blobs(90, 3, centers=3, cluster_std=3, random_state=0)
     model, order = KernelClassifier(), rng.permutation(90)
     assert not hasattr(model, "label_scores_")
-    scores = model.fit(x, y).label_scores_
+    assert model.fit(x, y)._repr_html_() and "label_scores_" not in vars(model)
+    scores = model.label_scores_
     assert_allclose(scores, wrong_labels(x, y).scores)
     assert_allclose(model.fit(x[order], y[order]).label_scores_, scores[order], atol=1e-9)
     sure = scores.argmin()  # a weightless row beside it gets another label

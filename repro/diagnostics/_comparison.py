@@ -10,6 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from repro._core import progress
 from repro._core.intervals import student
+from repro._core.rows import labelled
 from repro._core.types import Floats
 from repro._core.warn import withheld
 from repro.diagnostics._candidates import GUESS, LINEAR, PLAIN, SPIKY, Candidate, scaled
@@ -18,6 +19,11 @@ from repro.diagnostics._table import Table
 
 _WORTH_IT = 0.02  # the least share of the error for which one fit is advised over another
 _LEAST_ROWS, _LEAST_CLUSTERS = 3, 5
+
+
+def can_tune(X: Floats, codes: np.ndarray) -> bool:
+    """Whether enough rows differ for some to be held out."""
+    return len(labelled(X, codes)[0]) >= _LEAST_ROWS
 
 
 def _fitted(model: BaseEstimator, X: Floats, y: np.ndarray, groups: np.ndarray | None) -> object:
@@ -58,10 +64,12 @@ class Comparison:
         misses = {name: np.zeros(len(y)) for name in fits}
         scores = {name: np.zeros((len(y), are_classes * len(classes))) for name in fits}
         for (kept, held), name in progress.track(product(split.folds(), fits), split.name):
-            X = table.X if name == LINEAR else standard
-            can_learn = np.ptp(codes[kept]) and len(kept) >= _LEAST_ROWS
+            own = name if np.ptp(codes[kept]) else GUESS
+            if own not in (LINEAR, GUESS) and not can_tune(standard[kept], codes[kept]):
+                own = PLAIN
+            X = table.X if own == LINEAR else standard
             groups = None if split.groups is None else split.groups[kept]
-            model = _fitted(fits[name if can_learn else GUESS].estimator, X[kept], y[kept], groups)
+            model = _fitted(fits[own].estimator, X[kept], y[kept], groups)
             if not are_classes:
                 misses[name][held] = (model.predict(X[held]) - y[held]) ** 2  # type: ignore[attr-defined]
                 continue

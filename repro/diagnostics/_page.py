@@ -14,6 +14,7 @@ from repro._core.rows import labelled
 from repro.diagnostics import _candidates, _findings, _html, _suspects
 from repro.diagnostics._advice import Advice
 from repro.diagnostics._candidates import Candidate, KernelName
+from repro.diagnostics._comparison import can_tune
 from repro.diagnostics._html import Section
 from repro.diagnostics._quantities import DateOrder, Decimal
 from repro.diagnostics._report import LEAST_ROWS
@@ -29,6 +30,7 @@ _HEAD = """<html lang="en"><meta charset="utf-8"><link rel="icon" href="data:,">
 <style>
 body { font: 1.05rem/1.5 sans-serif; max-width: 52rem; margin: 2rem auto; padding: 0 1rem }
 body { overflow-wrap: break-word } table { border-collapse: collapse; margin: 1rem 0 }
+table { display: block; overflow-x: auto }
 pre { white-space: pre-wrap; background: #f4f4f4; padding: .6rem }
 th, td { border-bottom: 1px solid #ccc; padding: .2rem 1.5rem .2rem 0; text-align: left }
 </style>"""
@@ -71,7 +73,8 @@ def _sections(table: Table, kernel_name: KernelName, page: Path, reading: str) -
     )
     kernel, source = _candidates.kernel_of(kernel_name, columns)
     advice, (kinds, used), suspects = Advice.of(table, fits), _kinds(table, fits, kernel), []
-    if are_classes and advice.beats_guessing:  # or else any label would be as good as another
+    # If nothing beats guessing, any label is as good as another.
+    if are_classes and advice.beats_guessing and can_tune(table.X, np.unique_inverse(table.y)[1]):
         X = _candidates.scaled(table.X)
         report = wrong_labels(X, table.y, kernel=kernel, groups=table.groups)
         suspects = [_suspects.listed(table, report, page)]

@@ -133,6 +133,10 @@ class KernelClassifier(ClassifierMixin, WithKernel):
         outputs = left_out_outputs(self.kernel_, self._labelled, seed_of(self.random_state))
         return _margins(outputs, self._labelled.y)
 
+    def __dir__(self) -> list[str]:
+        """To show a model in Jupyter, scikit-learn reads every attribute that is listed here."""
+        return [name for name in super().__dir__() if name != "label_scores_" or name in vars(self)]
+
     def _calibrated(self, flow: KernelFlowRegressor, sample: Sample) -> Calibration:
         rows, centred = flow._held_out or self._cross_validated(units(sample))
         if not len(centred):
