@@ -135,7 +135,8 @@ class KernelClassifier(ClassifierMixin, WithKernel):
 
     def __dir__(self) -> list[str]:
         """To show a model in Jupyter, scikit-learn reads every attribute that is listed here."""
-        return [name for name in super().__dir__() if name != "label_scores_" or name in vars(self)]
+        costly = {"label_scores_"} - vars(self).keys()
+        return [name for name in object.__dir__(self) if name not in costly and hasattr(self, name)]
 
     def _calibrated(self, flow: KernelFlowRegressor, sample: Sample) -> Calibration:
         rows, centred = flow._held_out or self._cross_validated(units(sample))

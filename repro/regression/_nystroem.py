@@ -64,7 +64,8 @@ class Features:
         n = len(problem.x)
         memory.require(f"Approximating {n:,} points", needed_bytes(n, most), "Use fewer rows.")
         self.problem, self.centres = problem, np.zeros(0, int)
-        self._columns, self._normal = np.empty((n, most)), np.zeros((most, most))
+        # By columns, so that those which are never filled take no memory.
+        self._columns, self._normal = np.empty((n, most), order="F"), np.zeros((most, most))
         with _kept.suspended():
             self._diagonal = _gram.gram_diagonal(problem.kernel, problem.x)
         self._unexplained = self._diagonal.copy()
