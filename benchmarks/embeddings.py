@@ -13,7 +13,6 @@ import numpy as np
 import tyro
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
-from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
@@ -21,6 +20,7 @@ from benchmarks.labels import NOISES, header, row
 from repro import data as sets
 from repro import diagnostics, estimators
 from repro.beyond._dinov2 import Dinov2
+from repro.beyond.pretrained import _by_cleanlab
 
 _PIXELS, _ROWS, _DRAWS = 112, 3_000, 4
 _LARGE = {
@@ -31,14 +31,9 @@ _LARGE = {
 
 
 def _detected(X: np.ndarray, noisy: np.ndarray, clean: np.ndarray) -> list[float]:
-    from cleanlab.filter import find_label_issues
-    from cleanlab.rank import get_label_quality_scores
-
     report, is_wrong = diagnostics.wrong_labels(X, noisy), noisy != clean
-    linear = LogisticRegression(max_iter=500)
-    chances = cross_val_predict(linear, normalize(X), noisy, method="predict_proba")
-    scores = report.scores, -get_label_quality_scores(noisy, chances)
-    flags = report.suggested != noisy, find_label_issues(noisy, chances, n_jobs=1)
+    ours = report.scores, report.suggested != noisy
+    scores, flags = zip(ours, _by_cleanlab(X, noisy), strict=True)
     return [
         *(roc_auc_score(is_wrong, each) for each in scores),
         *(f1_score(is_wrong, each) for each in flags),

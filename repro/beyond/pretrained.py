@@ -150,21 +150,26 @@ def _leverages(config: Config, images: _Images) -> dict[str, float]:
     }
 
 
-def _detected(config: Config, images: _Images) -> dict[str, Any]:
-    """Cleanlab gets five folds of logistic regression on features of unit length."""
+def _by_cleanlab(x: Floats, labels: np.ndarray) -> tuple[Floats, np.ndarray]:
+    """Its scores and flags, from five folds of logistic regression on features of unit length."""
     from cleanlab.filter import find_label_issues
     from cleanlab.rank import get_label_quality_scores
     from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import confusion_matrix
     from sklearn.model_selection import cross_val_predict
     from sklearn.preprocessing import normalize
 
+    linear = LogisticRegression(max_iter=500)
+    chances = cross_val_predict(linear, normalize(x), labels, method="predict_proba")
+    return -get_label_quality_scores(labels, chances), find_label_issues(labels, chances, n_jobs=1)
+
+
+def _detected(config: Config, images: _Images) -> dict[str, Any]:
+    from sklearn.metrics import confusion_matrix
+
     x, human, clean = images[:3]
     report = diagnostics.wrong_labels(x, human, random_state=config.seed)
-    linear = LogisticRegression(max_iter=500)
-    chances = cross_val_predict(linear, normalize(x), human, method="predict_proba")
-    scores = report.scores, -get_label_quality_scores(human, chances)
-    flags = report.suggested != human, find_label_issues(human, chances, n_jobs=1)
+    ours = report.scores, report.suggested != human
+    scores, flags = zip(ours, _by_cleanlab(x, human), strict=True)
     return {
         "detector": ("detector", [*_DETECTORS]),
         "score": ("detector labelled", np.array(scores, "float32")),
