@@ -66,8 +66,8 @@ def training_step(name):
     model, plan = Model.of(network, shape), loop.Schedule(jnp.arange(3.0), 0.1, 0.0)
     task = Task(jnp.ones((4, *shape)), jnp.ones((4, model.sizes.outputs)), jnp.ones((40, *shape)))
     setup, start = loop.Setup(model, "squared", method), jax.eval_shape(model.initial, 0)
-    run = jax.eval_shape(partial(loop._begin, setup), (jnp.uint32(0), start, task), plan)
-    return partial(loop._advance, setup), (run, plan)
+    run = jax.eval_shape(partial(loop.begin, setup), (jnp.uint32(0), start, task), plan)
+    return partial(loop.advance, setup), (run, plan)
 
 
 @pytest.mark.parametrize("name", ["sgd", "RKC", "Euler", "alexnet", "line"])

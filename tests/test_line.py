@@ -16,7 +16,8 @@ from numpy.testing import assert_allclose
 from repro import networks, regression
 from repro.errors import AccuracyWarning
 from repro.networks import Lazy, MirroredNetwork
-from repro.networks._models import two_layer
+from repro.networks._models import line, two_layer
+from repro.networks._plan import Plan
 
 
 def plain_relu(z):
@@ -128,3 +129,20 @@ def test_a_very_wide_network_takes_the_short_way_for_three_points_too(monkeypatc
     monkeypatch.setattr("repro.networks._models.blocks.layer", None)
     x, network = np.zeros((3, 1)), MirroredNetwork(2**28)
     assert jax.eval_shape(network.init_with_output, jax.random.key(0), x)[0].shape == (3, 1)
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(line, "plan", Plan)
+    jax.clear_caches()
+    yield
+    jax.clear_caches()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("as_on_a_gpu")
+def test_the_sorted_sums_of_an_accelerator_are_right_too(rng):
+    test_values_and_derivatives_equal_the_plain_networks_at_every_tie(33, 2)
+    test_float32_keeps_its_digits_over_many_neurons_and_crowded_points(rng, 20)
+    x, network = np.zeros((40, 1)), MirroredNetwork(300)
+    assert "scatter" not in str(jax.make_jaxpr(network.init_with_output)(jax.random.key(0), x))

@@ -237,7 +237,7 @@ def test_figure_4_resumes_after_kill_and_ends_where_an_unbroken_run_does(
     }
     script = (
         "from repro import runs; from repro.data import _cifar; _cifar._RECORDS_PER_FILE = 20;"
-        "from repro.networks._training import loop; loop._WORK_PER_SAVE = 0;"
+        "from repro.networks._training import driver; driver._WORK_PER_SAVE = 0;"
         f"runs.run('lai.fig4', 'smoke', 'out', **{settings})"
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:

@@ -6,12 +6,14 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 
 from repro import runs
+from repro.errors import InputError
 from repro.runs._batches import launch, slurm
 
 SWEEP = ["sweep", "haas.double_descent", "--preset", "smoke", "--device", "cpu", "--workers", "2"]
@@ -132,6 +134,28 @@ def test_each_worker_gets_its_own_gpu_or_a_share_of_one(monkeypatch):
     monkeypatch.setenv(deprecated, "0.5")  # JAX refuses to start with both
     (first, *_) = launch._environments(4, 9)
     assert (first[deprecated], new in first) == ("0.250", False)
+
+
+def test_workers_get_what_the_caller_has_left_of_a_gpu(monkeypatch):
+    import jax
+
+    jax.devices()
+    assert launch._has_started_jax()
+    usage = {"pool_bytes": 0, "bytes_limit": 12e9}
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    monkeypatch.setattr(jax, "local_devices", lambda: [SimpleNamespace(memory_stats=lambda: usage)])
+    with monkeypatch.context() as patched:
+        patched.setattr(jax, "default_backend", lambda: "tpu")
+        with pytest.raises(InputError, match="holds the TPU"):
+            launch._environments(None, 9)
+    monkeypatch.setattr(launch, "_devices", lambda: ("gpu", 1))
+    assert launch._environments(None, 9) == [{"REPRO_DEVICE": "gpu"}]
+    usage["pool_bytes"] = 12e9
+    for workers, share in (1, "0.150"), (2, "0.075"):
+        assert launch._environments(workers, 9)[0]["XLA_CLIENT_MEM_FRACTION"] == share
+    monkeypatch.setenv("XLA_CLIENT_MEM_FRACTION", "0.9")
+    with pytest.raises(InputError, match="holds 90%"):
+        launch._environments(None, 9)
 
 
 def test_slurm_jobs_do_not_inherit_the_submitters_job_and_are_sought_on_their_cluster(

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 
 from repro import estimators, networks
+from repro._core import devices
 from repro.errors import InputError
 from repro.networks._training import checkpoints, optimiser
 
@@ -97,6 +98,29 @@ def test_a_checkpoint_resumes_and_extends_its_own_run_and_no_other(name, tmp_pat
     )
     with pytest.raises(InputError, match="has passed the time 7"):
         train([7, 30])
+
+
+@pytest.mark.parametrize("name", TRAINERS)
+@pytest.mark.slow
+def test_seeds_with_checkpoints_go_side_by_side_from_wherever_each_was(name, tmp_path, monkeypatch):
+    train = partial(TRAINERS[name], probe=X[:2], checkpoints=tmp_path)
+    alone = train([3, 10, 30], seed=[0, 1, 2], checkpoints=tmp_path / "alone")
+    train([3, 10], seed=0)
+    done = train([3, 10, 30], seed=1)
+    saved, save = [], checkpoints.InFolder.save
+    monkeypatch.setattr(
+        checkpoints.InFolder,
+        "save",
+        lambda self, *given: saved.append(self._file.name[:5]) or save(self, *given),
+    )
+    monkeypatch.setattr(devices, "_plan", lambda count, size: (count, 1))
+    monkeypatch.setattr("repro._core.threads.mapped", None)  # so there is only one chunk
+    for again in True, False:
+        together = train([3, 10, 30], seed=[0, 1, 2])
+        assert set(saved) == ({"seed0", "seed2"} if again else set())
+        assert_allclose([h.probe for h in together], [h.probe for h in alone], atol=2e-3)
+        assert together[1].gradients == done.gradients
+        saved.clear()
 
 
 def test_a_checkpoint_is_not_resumed_under_another_rate(tmp_path):

@@ -28,12 +28,16 @@ def in_use(*, everywhere: bool = False) -> list[jax.Device]:
     return jax.devices(chosen) if everywhere else jax.local_devices(backend=chosen)
 
 
+def platform() -> str:
+    return in_use()[0].platform
+
+
 def is_cpu() -> bool:
-    return in_use()[0].platform == "cpu"
+    return platform() == "cpu"
 
 
 def float64_is_accelerated() -> bool:
-    return in_use()[0].platform not in ("cpu", "tpu")
+    return platform() not in ("cpu", "tpu")
 
 
 def _free_bytes(device: jax.Device) -> float:
@@ -125,10 +129,19 @@ def over_runs(
     )(runs, shared)
 
 
+def has_room_for(count: int, bytes_per_run: float) -> bool:
+    """Whether so many runs go as they would if memory had no limit, with half of it to spare."""
+    used = in_use()[:count]
+    if not is_cpu():
+        return 2 * -(-count // len(used)) * bytes_per_run <= _free_bytes(used[0])
+    at_once = min(count, max(len(used), len(cores.usable())))
+    return 2 * at_once * bytes_per_run <= memory.available_bytes()
+
+
 def _plan(count: int, bytes_per_run: float) -> tuple[int, int]:
     """How many runs go in a chunk, and how many chunks run at once."""
     devices, remedy = in_use()[:count], "Use a narrower network, fewer points or fewer records."
-    if devices[0].platform == "cpu":
+    if is_cpu():
         memory.require("This training", bytes_per_run * len(devices), remedy)
         # A core is fastest while one run stays in its cache, so each core takes one at a time.
         room = min(len(cores.usable()), int(memory.available_bytes() / bytes_per_run))
@@ -140,31 +153,33 @@ def _plan(count: int, bytes_per_run: float) -> tuple[int, int]:
             f"This training needs {bytes_per_run / 1e9:.1f} GB, and {devices[0]} has "
             f"{free / 1e9:.1f} GB free. {remedy}"
         )
-    per_device = min(max(1, int(free / 2 / bytes_per_run)), -(-count // len(devices)))
-    return per_device * len(devices), 1
+    # Runs side by side take more than their sum, since a loop keeps the state of those that wait.
+    most = max(1, int(free / 2 / bytes_per_run)) * len(devices)
+    chunks = math.ceil(count / most)
+    return math.ceil(count / chunks / len(devices)) * len(devices), 1
 
 
 def each_run(
     work: Callable[[PyTree], PyTree],
     runs: PyTree,
-    elements_per_run: int,
+    bytes_per_run: int,
     dtype: str,
     *,
     singly: bool,
-    apart: bool = False,
+    in_step: bool = False,
 ) -> list[PyTree]:
     """The result of each run, in NumPy, from `work` on equal chunks that the devices divide.
 
-    Runs that use all cores and devices by themselves go `singly`. Those that must be `apart` each
-    have a chunk of their own.
+    Runs that use all cores and devices by themselves go `singly`. For work that keeps several
+    processes `in_step`, each process cuts it as the first does.
     """
     checks.choice("dtype", dtype, ("float32", "float64"))
     count = len(jax.tree.leaves(runs)[0])
     with precision.training(dtype):
-        size, at_once = _plan(count, elements_per_run * np.dtype(dtype).itemsize)
+        size, at_once = _plan(count, bytes_per_run)
     if singly:
         size = at_once = 1
-    size = 1 if apart else size
+    size = int(agreed(np.int32(size))) if in_step else size
 
     def run_chunk(start: int) -> list[PyTree]:
         chosen = np.minimum(np.arange(start, start + size), count - 1)  # the last run fills up

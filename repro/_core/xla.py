@@ -32,15 +32,36 @@ def _is_accepted(name: str, value: object) -> bool:
     return True
 
 
-def on_one_core(function: Callable[..., T], **settings: Any) -> Callable[..., T]:  # noqa: ANN401, those of jax.jit
-    """`jax.jit`, for work of which each core has a piece of its own. It cannot be traced."""
+def repeatable_options() -> dict[str, Any]:
+    """Without them a GPU adds in the order that its threads arrive, and picks code by timing."""
+    return {"xla_gpu_deterministic_ops": True} if devices.platform() == "gpu" else {}
 
+
+def _jitted(function: Callable[..., T], on_a_cpu: dict, settings: dict) -> Callable[..., T]:
     @cache
-    def compiled() -> Callable[..., T]:
-        options = {name: value for name, value in _ON_ONE_CORE.items() if _is_accepted(name, value)}
-        return jax.jit(function, compiler_options=options, **settings)
+    def compiled(platform: str) -> Callable[..., T]:
+        wanted = on_a_cpu if platform == "cpu" else repeatable_options()
+        options = {name: value for name, value in wanted.items() if _is_accepted(name, value)}
+        return jax.jit(function, compiler_options=options or None, **settings)
 
-    return lambda *arguments: compiled()(*arguments)
+    return lambda *arguments: compiled(devices.platform())(*arguments)
+
+
+def repeatable(function: Callable[..., T], **settings: Any) -> Callable[..., T]:  # noqa: ANN401, those of jax.jit
+    """`jax.jit`, with the same result in every run on a GPU too. It cannot be traced."""
+    return _jitted(function, {}, settings)
+
+
+def on_one_core(function: Callable[..., T], **settings: Any) -> Callable[..., T]:  # noqa: ANN401
+    """`repeatable`, for work of which each core of a CPU has a piece of its own."""
+    return _jitted(function, _ON_ONE_CORE, settings)
+
+
+def needed_bytes(program: jax.stages.Compiled) -> int:
+    """Its arguments, its results and its workspace, by XLA's own account."""
+    sizes: Any = program.memory_analysis()
+    held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return held + sizes.temp_size_in_bytes
 
 
 def unfused(function: Callable[..., Array]) -> Callable[..., Array]:

@@ -10,9 +10,17 @@ from jaxtyping import Array
 from repro._core import devices
 from repro._core.pytree import is_traced
 from repro._core.types import PyTree
-from repro.kernels._tiles import Gram, Points, _each_tile, _evaluated, _even_cut, _is_costly
+from repro.kernels._tiles import (
+    ON_AN_ACCELERATOR,
+    Gram,
+    Points,
+    _each_tile,
+    _evaluated,
+    _even_cut,
+    _is_costly,
+)
 
-_TILE = 400  # rows of a square one, in a traced loop
+_TILE = 400  # rows of a square one, in a traced loop on a CPU
 _SHARED_FROM = 2**22  # entries
 _ALIGNMENT = 64  # bytes; JAX takes over such an array without a copy
 
@@ -22,11 +30,12 @@ _ALIGNMENT = 64  # bytes; JAX takes over such an array without a copy
 def _in_one_loop(kernel: PyTree, x1: Points, x2: Points | None = None) -> Gram:
     symmetric, x2 = x2 is None, x1 if x2 is None else x2
     most = kernel.most_rows(x1.shape[1:])
-    is_small = len(x1) * len(x2) <= 4 * _TILE**2 and max(len(x1), len(x2)) <= most
+    side = _TILE if devices.is_cpu() else ON_AN_ACCELERATOR
+    is_small = len(x1) * len(x2) <= max(4 * _TILE**2, side**2) and max(len(x1), len(x2)) <= most
     if is_small or not x1.size * x2.size:
         return _evaluated(kernel, x1, x2)
-    first = _even_cut(len(x1), min(most, max(_TILE, _TILE**2 // len(x2))))
-    second = _even_cut(len(x2), min(most, max(_TILE, _TILE**2 // len(x1))))
+    first = _even_cut(len(x1), min(most, max(side, side**2 // len(x2))))
+    second = _even_cut(len(x2), min(most, max(side, side**2 // len(x1))))
 
     def fill(matrix: Gram, corner: Array) -> tuple[Gram, None]:
         # A dynamic slice moves the last tile back to fit.

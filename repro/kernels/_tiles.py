@@ -1,7 +1,8 @@
 """The one way in which a Gram matrix is cut into tiles. Of K(x, x), half are mirror images.
 
 A cheap kernel's tiles come in few shapes, so that little is compiled, and stay in cache. A costly
-kernel's fit its points, since there padding would take longer than compiling.
+kernel's fit its points, since there padding would take longer than compiling. So do the large tiles
+of an accelerator.
 """
 
 import math
@@ -12,7 +13,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from repro._core import memory, progress, threads, xla
+from repro._core import devices, memory, progress, threads, xla
 from repro._core.types import PyTree
 from repro.errors import InputError
 
@@ -21,6 +22,7 @@ Gram: TypeAlias = Float[Array, "n1 n2"]
 T = TypeVar("T")
 
 _SMALL, _LARGE = 128, 512  # rows
+ON_AN_ACCELERATOR = 4_096  # rows; a smaller tile would take less time than its call from the host
 _COSTLY = 2**12  # elements that the kernel computes for one more row, beside the row of the tile
 _KEPT_BYTES = 2**31  # of a costly kernel's features
 _FEW_TILES = 4  # for so few, threads cost more than they save
@@ -77,10 +79,13 @@ def _is_costly(kernel: PyTree, shape: tuple[int, ...]) -> bool:
     return kernel.work_per_row(shape) > _COSTLY
 
 
-def _cut(kernel: PyTree, x: Any, small: int = _SMALL, large: int = _LARGE) -> _Cut:  # noqa: ANN401
-    """A cheap kernel's blocks are `large`, or `small` if the points do not fill one."""
+def _cut(kernel: PyTree, x: Any, sizes: tuple[int, int] | None = None) -> _Cut:  # noqa: ANN401
+    """A cheap kernel's blocks have the larger of two sizes if the points fill one."""
     most = kernel.most_rows(x.shape[1:])
-    if not _is_costly(kernel, x.shape[1:]):
+    if not devices.is_cpu():
+        most = min(most, ON_AN_ACCELERATOR)
+    if (sizes or devices.is_cpu()) and not _is_costly(kernel, x.shape[1:]):
+        small, large = sizes or (_SMALL, _LARGE)
         return _Cut(len(x), min(most, large if len(x) > large else small))
     size = _even_cut(len(x), most).size
     step = 1 << max(
@@ -106,7 +111,7 @@ def _by_stages(
     use: Callable[[int, Array], T],
 ) -> list[T]:
     """Each block's features are kept for its other tiles, as far as memory allows."""
-    if stages.keeps_to_one_core:
+    if stages.keeps_to_one_core and devices.is_cpu():
         each = threads.mapped(stages.of_rows, blocks, "examples", is_local=True)
 
         def of_one(index: int) -> T:
@@ -161,7 +166,8 @@ def _each_tile(
         return used(index, _tile(kernel, blocks[pairs[index][0]], blocks[offset + pairs[index][1]]))
 
     alone = len(pairs) if len(pairs) <= _FEW_TILES else 1  # the first compiles it for all
+    at_once = None if devices.is_cpu() else 2  # it makes a tile while the host uses the last
     return [
         *map(of_one, range(alone)),
-        *threads.mapped(of_one, range(alone, len(pairs)), "kernel", is_local=True),
+        *threads.mapped(of_one, range(alone, len(pairs)), "kernel", at_once, is_local=True),
     ]

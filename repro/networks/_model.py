@@ -171,12 +171,21 @@ class Model:
         outputs = self.in_evaluation(variables, x if rows is None else x[rows])
         return stepwise.gathered(outputs) if self.plan.splits_batches else outputs
 
+    @property
+    def _rows_per_block(self) -> int:
+        return max(4, self.plan.rows_block // self.sizes.widest_layer)
+
+    @property
+    def most_rows_at_once(self) -> int:
+        """In a prediction. A compiled loop over a few blocks is not worth its compilation."""
+        return self._rows_per_block * (1 if self.plan.is_stepwise else 8)
+
     def predict(self, variables: Variables, x: Array) -> Outputs:
         """f(x) in evaluation mode, a block of rows at a time, so that the layers stay in cache."""
-        size = max(4, self.plan.rows_block // self.sizes.widest_layer)
+        size = self._rows_per_block
         if len(x) == 0:
             return jnp.zeros((0, self.sizes.outputs))
-        if len(x) <= (size if self.plan.is_stepwise else 8 * size):
+        if len(x) <= self.most_rows_at_once:
             return self._evaluate(variables, x)
 
         def block(given: tuple[Variables, Array], rows: Array) -> tuple[tuple, Outputs]:

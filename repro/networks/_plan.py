@@ -19,13 +19,14 @@ class Plan:
     long_layer_block: int = 2**26  # the same, if the layer has many such blocks
     features_block: int = 2**25  # of all layers, for the gradients of single examples
     covariance_block: int = 2**24  # of a layer's covariances, in a kernel at infinite width
+    rows_for_the_line: int = 32  # fewer take less work in a plain layer than in a sort
     precision: str = "highest"
     unrolled_stages: int = 1  # of an integrator
 
 
 def plan(sizes: Sizes | None = None, runs: int = 1, rows_per_step: int = 1) -> Plan:
     """For so many runs of a network. Without sizes, it has only what the device decides."""
-    sizes, platform = sizes or Sizes(), devices.in_use()[0].platform
+    sizes, platform = sizes or Sizes(), devices.platform()
     if platform != "cpu":
         has_several = len(devices.in_use(everywhere=True)) > 1
         # A GPU asks the host after each turn of a loop whose length is not fixed.
@@ -44,5 +45,6 @@ def plan(sizes: Sizes | None = None, runs: int = 1, rows_per_step: int = 1) -> P
         long_layer_block=2**19,  # XLA shares an operation of this size among the cores
         features_block=2**22,
         covariance_block=2**15,
+        rows_for_the_line=4,  # for fewer, it beats only the blocks
         precision="default",  # a CPU multiplies in full precision anyway, and faster if not told to
     )

@@ -21,6 +21,7 @@ from repro.regression._vectors import Vectors, namespace
 
 _BLOCK = 4_096  # rows; an accelerator takes a block as one tile
 _TILE_ON_A_CPU = 128
+_PAIRS_FOR_EACH = 4  # core or device, so that none waits long for the last
 
 
 class _Block(NamedTuple):
@@ -55,6 +56,12 @@ def _pair(
     return jax.lax.fori_loop(0, a.used, row, totals)
 
 
+def _tiles_per_block(tile: int, entries_for_each: float) -> int:
+    """As many as leave each core enough pairs of blocks, from few choices to compile little."""
+    fitting = math.sqrt(entries_for_each / _PAIRS_FOR_EACH) / tile
+    return min(_BLOCK // tile, 32 if fitting >= 32 else 8 if fitting >= 8 else 4)
+
+
 class FusedProduct:
     """Multiplies by K(x1, x2). Without x2 it is K(x1, x1), of which only half is computed.
 
@@ -63,14 +70,15 @@ class FusedProduct:
 
     def __init__(self, kernel: Kernel, x1: Floats, x2: Floats | None = None) -> None:
         with precision.float64():
-            lanes = devices.in_use()
-        is_cpu = lanes[0].platform == "cpu"
+            lanes, is_cpu = devices.in_use(), devices.is_cpu()
+            tile = min(_BLOCK, _cut(kernel, x1, (_TILE_ON_A_CPU if is_cpu else _BLOCK,) * 2).size)
         if is_cpu and len(lanes) == 1:
             lanes = lanes * len(cores.usable())
-        usual = _TILE_ON_A_CPU if is_cpu else _BLOCK
-        tile = min(_BLOCK, _cut(kernel, x1, usual, usual).size)
-        self._tiling, self._is_mirrored = (min(32, _BLOCK // tile), tile), x2 is None
+        self._is_mirrored = x2 is None
         self._shape = len(x1), len(x1 if x2 is None else x2)
+        entries = math.prod(self._shape) / (1 + self._is_mirrored)
+        sharing = int(devices.summed_over_processes(np.int32(len(lanes))))
+        self._tiling = _tiles_per_block(tile, entries / sharing), tile
         first = self._points(x1)
         second = first if x2 is None else self._points(x2)
         rows, columns = (_Cut(each, math.prod(self._tiling)) for each in self._shape)

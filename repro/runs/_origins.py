@@ -35,7 +35,9 @@ def commit() -> str | None:
         return _installed_commit()
 
     def git(*arguments: str) -> str:
-        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True).stdout
+        # `status` would lock the index, and a run that is killed would leave it locked.
+        command = ["git", "--no-optional-locks", *arguments]
+        return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout
 
     try:
         changed = git("status", "--porcelain", "repro")

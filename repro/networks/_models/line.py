@@ -2,7 +2,8 @@
 
 A neuron is active on the half-line to one side of its kink. So a sum over the active neurons is
 a running sum along the sorted points, to which each neuron is added where its half-line begins.
-Look-ups are `unfused`, or XLA would compute what feeds them for each neuron, and without vectors.
+On a CPU, look-ups are `unfused`, or XLA would compute what feeds them for each neuron, and without
+vectors.
 """
 
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from repro._core.xla import unfused
+from repro.networks._plan import plan
 
 _BUCKETS_PER_POINT = 4
 # For few points, comparing with each is quicker than searching, to run and above all to compile.
@@ -34,17 +36,7 @@ def _by_comparison(x: Float[Array, " n"], kinks: Float[Array, " m"]) -> Int[Arra
 
 
 def _count_up_to(x: Float[Array, " n"], kinks: Float[Array, " m"]) -> Int[Array, " m"]:
-    """How many of the sorted x are at most each kink."""
-    # A GPU waits for the host at each turn of a loop whose length is not fixed.
-    return jax.lax.platform_dependent(x, kinks, cpu=_by_buckets, default=_by_bisection)
-
-
-def _by_bisection(x: Float[Array, " n"], kinks: Float[Array, " m"]) -> Int[Array, " m"]:
-    return jnp.searchsorted(x, kinks, side="right", method="scan_unrolled").astype(jnp.int32)
-
-
-def _by_buckets(x: Float[Array, " n"], kinks: Float[Array, " m"]) -> Int[Array, " m"]:
-    """`searchsorted`, in fewer steps.
+    """How many of the sorted x are at most each kink: `searchsorted`, in fewer steps.
 
     A table of equal buckets says where to begin, so only crowded points need a long bisection.
     """
@@ -86,24 +78,15 @@ def _summed_up_to(
     return sums.cumsum(-1)[:, jnp.arange(2)[:, None], last]
 
 
-def active_sums(
-    w: Float[Array, " m"],
-    b: Float[Array, " m"],
-    terms: list[Float[Array, " m"]],
-    x: Float[Array, " n"],
-) -> Float[Array, "terms 2 n"]:
-    """Σ term_r over the neurons with w_r·x + b_r > 0: first facing right, then facing left."""
-    w, b, x = jax.lax.stop_gradient((w, b, x))
-    n, size = len(x), len(x) + 1
-    # A point on a kink is inactive, so a kink that faces left is moved by the last digit.
-    kinks = jnp.where(w == 0, jnp.where(b > 0, -jnp.inf, jnp.inf), -b / w)
-    nudge = jnp.finfo(w.dtype).eps * jnp.abs(jnp.nan_to_num(kinks)) + jnp.finfo(w.dtype).tiny
-    rank, behind = _ranks(x.astype(w.dtype), jnp.where(w < 0, kinks - nudge, kinks))
-    cells = jnp.where(w < 0, size + n - behind, behind)  # the inactive points, on either side
+def _in_cells(kinks: Array, faces_left: Array, terms: list[Array], x: Array) -> Array:
+    """Each neuron is added to the cell between two points that holds its kink."""
+    n, m, size = len(x), len(kinks), len(x) + 1
+    rank, behind = _ranks(x, kinks)
+    cells = jnp.where(faces_left, size + n - behind, behind)  # the inactive points, on either side
     # Each block of neurons has its own cells, since one long sum would round too much in float32.
     block = max(2_048, 16 << n.bit_length())
-    turn, neuron = min(_BLOCKS_IN_TURN, -(-len(w) // block)), jnp.arange(len(w), dtype=jnp.int32)
-    blocks = turn * -(-len(w) // (turn * block))
+    turn, neuron = min(_BLOCKS_IN_TURN, -(-m // block)), jnp.arange(m, dtype=jnp.int32)
+    blocks = turn * -(-m // (turn * block))
     cells += 2 * size * (neuron // (turn * block) * turn + neuron % turn)
 
     def running(term: Array) -> Array:
@@ -112,6 +95,38 @@ def active_sums(
 
     sums = jnp.stack([running(term) for term in terms])
     return _summed_up_to(sums, jnp.stack([rank, n - 1 - rank]))
+
+
+def _in_one_order(kinks: Array, faces_left: Array, terms: list[Array], x: Array) -> Array:
+    """Points and kinks are sorted together, so that no two numbers go to one place.
+
+    A GPU would add those in another order each time, and a TPU one by one.
+    """
+    order = jnp.argsort(jnp.concatenate([x, kinks]), stable=True)  # a point, then a kink on it
+    places = jnp.argsort(order)[: len(x)]
+
+    def at(table: Array, distinct: Array) -> Array:
+        return table.at[:, distinct].get(mode="promise_in_bounds", unique_indices=True)
+
+    ordered = at(jnp.pad(jnp.stack(terms), ((0, 0), (len(x), 0))), order)
+    left = jnp.pad(faces_left, (len(x), 0))[order][None]
+    sums = [jax.lax.cumsum(jnp.where(left == side, ordered, 0), 1, side) for side in (False, True)]
+    return jnp.stack([at(each, places) for each in sums], 1)
+
+
+def active_sums(
+    w: Float[Array, " m"],
+    b: Float[Array, " m"],
+    terms: list[Float[Array, " m"]],
+    x: Float[Array, " n"],
+) -> Float[Array, "terms 2 n"]:
+    """Σ term_r over the neurons with w_r·x + b_r > 0: first facing right, then facing left."""
+    w, b, x = jax.lax.stop_gradient((w, b, x))
+    # A point on a kink is inactive, so a kink that faces left is moved by the last digit.
+    kinks = jnp.where(w == 0, jnp.where(b > 0, -jnp.inf, jnp.inf), -b / w)
+    nudge = jnp.finfo(w.dtype).eps * jnp.abs(jnp.nan_to_num(kinks)) + jnp.finfo(w.dtype).tiny
+    summed = _in_cells if plan().is_on_host else _in_one_order
+    return summed(jnp.where(w < 0, kinks - nudge, kinks), w < 0, terms, x.astype(w.dtype))
 
 
 def layer(a: Float[Array, "outputs m"], w: Array, b: Array, x: Array) -> Float[Array, "n outputs"]:

@@ -25,10 +25,10 @@ from repro.networks._models.base import (
     require_elementwise,
 )
 from repro.networks._models.feature_learning import no_limit
+from repro.networks._plan import plan
 
 # The bias's gradient is a sum over rows. Over few, XLA on a CPU is far faster at it as a product.
 _FEW_ROWS = 32
-_ROWS_FOR_THE_LINE = 4  # below that, sorting neurons into cells beats only the blocks
 _ACTIVATIONS_FOR_THE_LINE = 2**13  # fewer take less time than the line's many short passes
 
 
@@ -109,7 +109,7 @@ class MirroredNetwork(StartsAtZero):
             "a": self.param("a", _mirrored(1 / self._unit, -1), (self.outputs, m)),
             "b": self.param("b", lambda _: jnp.zeros(self.outputs)),
         }
-        are_many = len(x) >= _ROWS_FOR_THE_LINE and len(x) * m >= _ACTIVATIONS_FOR_THE_LINE
+        are_many = len(x) >= plan().rows_for_the_line and len(x) * m >= _ACTIVATIONS_FOR_THE_LINE
         if self._is_on_the_line(x) and (are_many or blocks.pays(len(x), m)):
             summed = line.layer(own["a"], *self._lines(own), x[:, 0])
         elif (

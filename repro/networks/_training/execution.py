@@ -16,7 +16,7 @@ from repro.networks._pair import Variables
 
 T = TypeVar("T")
 
-_over_runs = jax.jit(devices.over_runs, static_argnums=(0, 1))
+_over_runs = xla.repeatable(devices.over_runs, static_argnums=(0, 1))
 _over_runs_on_one_core = xla.on_one_core(devices.over_runs, static_argnums=(0, 1))
 
 
@@ -32,7 +32,7 @@ def over_runs(model: Model) -> Callable[..., PyTree]:
     return _over_runs_on_one_core if model.plan.keeps_to_one_core else _over_runs
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(xla.repeatable, static_argnums=(0, 1))
 def _compiled(function: Callable[..., T], setup: Hashable, *arguments: PyTree) -> T:
     return function(setup, *arguments)
 

@@ -95,7 +95,7 @@ def of(setup: Setup, run: Run, is_drawn: bool) -> Origin:
     ones = jax.tree.map(np.ones_like, variables["params"])
     steps = _traced(method.trial, ones)
     with precision.on_host():
-        moved, platform = jax.jit(method.trial)(ones), devices.in_use()[0].platform
+        moved, platform = jax.jit(method.trial)(ones), devices.platform()
     return Origin(
         {
             "the data": _of_arrays(task._replace(probe=None)),

@@ -16,7 +16,7 @@ from repro._core.warn import warn
 from repro.errors import AccuracyWarning, DivergenceError, InputError, TooLargeError
 from repro.networks._model import shapes_of
 from repro.networks._pair import Network
-from repro.networks._training import loop
+from repro.networks._training import driver, loop
 from repro.networks._training.checkpoints import InFolder
 from repro.networks._training.flow import Flow
 from repro.networks._training.history import History
@@ -125,7 +125,7 @@ def _train(
         )
     )
     histories = []
-    for run in loop.train(
+    for run in driver.train(
         runs, loss, method, schedule, dtype, variables=variables, checkpoints=keeper
     ):
         kept = np.isin(run.times, [*shown, run.times[-1]])

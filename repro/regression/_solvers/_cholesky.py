@@ -93,7 +93,7 @@ class _InTiles(Factor):
     @precision.float64()
     def __init__(self, problem: Problem, shift: float) -> None:
         n, lanes = len(problem.x), devices.in_use()
-        self._cut = _cut(problem.kernel, problem.x, -(-n // 128) * 128, _TILE)
+        self._cut = _cut(problem.kernel, problem.x, (-(-n // 128) * 128, _TILE))
         self.largest_entry = float(_gram.gram_diagonal(problem.kernel, problem.x).max())
         # Filler points have the weight 0, and a 1 on the diagonal.
         scales = self._cut.blocks(problem.root_counts, "constant")

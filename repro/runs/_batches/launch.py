@@ -1,5 +1,6 @@
 """Runs jobs as processes on this machine. A job's outcome is its error message, or ""."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -12,7 +13,10 @@ from pathlib import Path
 from repro._core import cores, progress, workers
 from repro.errors import InputError
 
+logger = logging.getLogger("repro")
 _MEMORY_SHARES = "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
+_USUAL_SHARE, _LARGEST_SHARE = 0.75, 0.9  # of a GPU; CUDA itself needs some
+_SOONER = "A sweep has all of it if it starts before JAX is used, or from the command line."
 _PROBE = """
 import jax
 from repro._core import devices
@@ -21,8 +25,24 @@ print(jax.default_backend(), jax.local_device_count())
 """
 
 
+def _has_started_jax() -> bool:
+    """No public function of JAX tells that without starting it."""
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    return bridge is not None and bridge.backends_are_initialized()
+
+
+def _share_in_use(allowed: float) -> float:
+    """Of a GPU's memory, what this process has taken. JAX never gives that back."""
+    if not _has_started_jax():
+        return 0.0
+    usages = [device.memory_stats() or {} for device in sys.modules["jax"].local_devices()]
+    return allowed * max(each.get("pool_bytes", 0) / each.get("bytes_limit", 1) for each in usages)
+
+
 def _devices() -> tuple[str, int]:
     """The platform and its number of devices, asked in a process of its own, which then lets go."""
+    if _has_started_jax() and sys.modules["jax"].default_backend() == "tpu":
+        raise InputError(f"This process holds the TPU, so no worker can use it. {_SOONER}")
     done = subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, text=True)
     if done.returncode:
         raise InputError(
@@ -40,20 +60,28 @@ def _environments(wanted: int | None, jobs: int) -> list[dict[str, str]]:
         return [{}] * number
     # JAX would fall back to the CPU without a word if it could not start the device.
     insisting = {cores.REQUESTED_DEVICE: platform}
-    if number == 1:  # one job spreads its own draws over all devices
-        return [insisting]
     if platform != "gpu":
-        raise InputError(f"A {platform} takes one process at a time. Leave out --workers.")
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names, sharing = visible.split(",") if visible else range(count), -(-number // count)
+        if number > 1:
+            raise InputError(f"A {platform} takes one process at a time. Leave out --workers.")
+        return [insisting]
     # JAX refuses to start with both variables, so a share goes into the one that the user has set.
     variable = next((name for name in _MEMORY_SHARES if name in os.environ), _MEMORY_SHARES[0])
-    share = f"{float(os.environ.get(variable) or 0.75) / sharing:.3f}"
-    return [
-        {"CUDA_VISIBLE_DEVICES": str(names[index % count]), **insisting}
-        | ({variable: share} if sharing > 1 else {})
-        for index in range(number)
-    ]
+    whole = share = float(os.environ.get(variable) or _USUAL_SHARE)
+    if taken := _share_in_use(whole):
+        share = min(whole, _LARGEST_SHARE - taken)
+        if share < 0.05:
+            raise InputError(
+                f"This process holds {taken:.0%} of the GPU's memory, which leaves none for the "
+                f"workers. {_SOONER}"
+            )
+        logger.info("This process holds %.0f%% of the GPU's memory. %s", 100 * taken, _SOONER)
+    share /= -(-number // count)
+    limited = insisting | ({variable: f"{share:.3f}"} if share < whole else {})
+    if number == 1:  # one job spreads its own draws over all devices
+        return [limited]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = visible.split(",") if visible else range(count)
+    return [{"CUDA_VISIBLE_DEVICES": str(names[i % count]), **limited} for i in range(number)]
 
 
 def _outcome(future: Future, log: Path) -> str:
