@@ -6,14 +6,14 @@ COMMA := ,
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist worksteal
 
-.PHONY: figures test test-all test-compiled lint notebooks site test-site bench accelerator test-slurm test-lowest
+.PHONY: figures test test-all test-compiled lint notebooks site test-site bench accelerator test-cuda bench-cuda test-colab test-slurm test-lowest
 
 figures: $(VENV)/installed  ## every figure at the laptop preset; DATA=, FASHION=, LABELS=, MODEL= name local data
 	$(BIN)/python -m repro run all $(if $(DATA),--data "$(DATA)") $(if $(FASHION),--fashion "$(FASHION)") \
 		$(if $(LABELS),--labels "$(LABELS)") $(if $(MODEL),--model "$(MODEL)")
 
 test: $(VENV)/installed  ## the quick tests
-	$(PYTEST) -m "not (slow or notebook or slurm or site)"
+	$(PYTEST) -m "not (slow or notebook or slurm or site or cuda or colab)"
 
 test-all: test test-compiled  ## and the slow ones
 	$(PYTEST) -m slow
@@ -37,6 +37,15 @@ test-site: site  ## in headless Chromium, which it installs
 	tools/install-chromium $(BIN)/python
 	$(BIN)/python -m pytest -m site
 
+test-cuda: .venv-cuda/cuda-installed  ## compiles our programs for an H100, and needs no card
+	.venv-cuda/bin/python -m pytest --numprocesses auto -m cuda tests/test_cuda.py
+
+bench-cuda: .venv-cuda/cuda-installed  ## their memory and operations
+	.venv-cuda/bin/python -m benchmarks.cuda
+
+test-colab: $(VENV)/installed  ## a notebook's first cell, among the packages that Colab has
+	$(PYTEST) -m colab tests/test_colab.py
+
 test-slurm: $(VENV)/installed  ## against a Slurm on loopback; needs root, slurm-wlm and munge
 	tools/with-local-slurm $(BIN)/python -m pytest -m slurm
 
@@ -50,6 +59,14 @@ bench: $(VENV)/installed
 accelerator: $(VENV)/installed  ## EXTRA=cuda or tpu checks the device; PEERS=1 times the peers on it
 	$(INSTALL) -e ".[$(or $(EXTRA),cuda)$(if $(PEERS),$(COMMA)bench)]"
 	$(BIN)/python -m benchmarks.accelerator --device $(if $(filter tpu,$(EXTRA)),tpu,gpu) $(if $(PEERS),--peers)
+
+# CUDA's compiler without its libraries, which only a run would need.
+.venv-cuda/cuda-installed: pyproject.toml
+	$(PYTHON) -m venv .venv-cuda
+	.venv-cuda/bin/python -m pip install --quiet uv
+	.venv-cuda/bin/uv pip install --quiet --python .venv-cuda/bin/python -e . "jax[cuda12-local]" \
+		nvidia-cuda-nvcc-cu12 hypothesis pytest pytest-xdist
+	touch $@
 
 $(VENV)/site-installed: $(VENV)/installed
 	$(INSTALL) -e ".[site]"

@@ -2,6 +2,7 @@ import json
 import re
 import zipfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import jax
 import numpy as np
@@ -10,7 +11,9 @@ from jax._src.interpreters import mlir
 from jax.extend.core import jaxpr_as_fun
 from numpy.testing import assert_allclose
 
+from benchmarks.cuda import trainings
 from repro import runs
+from repro.networks._training import driver
 from repro.runs._storage import gallery, store
 
 COMMITTED = Path(__file__).parents[1] / "figures"
@@ -68,7 +71,10 @@ def test_smoke(name, tmp_path, write_cifar, monkeypatch, request, programs):
         changes["labels"] = request.getfixturevalue("write_human_labels")(np.arange(100) % 10)
     if name == "lai.fig3":
         changes = {"long_draws": 1, "corruptions": (0.6,), "max_time": 30.0}
+    monkeypatch.setattr(driver, "train", train := Mock(wraps=driver.train))
     result = runs.run(name, "smoke", tmp_path, **changes)
+    own = result.experiment.module.compute.__module__.removeprefix("repro.")
+    assert own in trainings.CASES or not train.called, "`make test-cuda` must know its training"
     assert_fit_for_accelerators(programs)
     record = json.loads(store.path(tmp_path, name, ".json").read_text(encoding="utf-8"))
     assert record["format"] == 4

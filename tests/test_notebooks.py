@@ -2,6 +2,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
+from unittest.mock import Mock
 
 import nbformat
 import pytest
@@ -31,21 +32,30 @@ def test_it_is_committed_with_its_outputs_its_address_and_exercises(path):
     counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
     assert counts == list(range(1, len(counts) + 1))
     assert pictures(notebook)
-    assert f'REPOSITORY = "{ADDRESS}"' in notebook.cells[1].source, "run `make notebooks WRITE=1`"
+    assert f'SOURCE = "{ADDRESS}"' in notebook.cells[1].source, "run `make notebooks WRITE=1`"
     assert len(solutions(notebook)) in (2, 3)
 
 
 @each_notebook
-def test_its_first_cell_installs_from_the_repository_and_never_by_name(path, monkeypatch, tmp_path):
-    calls, cell = [], nbformat.read(path, 4).cells[1].source
-    monkeypatch.setattr("importlib.metadata.distributions", lambda **_: iter(()))
-    monkeypatch.setattr("subprocess.check_call", calls.append)
-    monkeypatch.setattr("builtins.input", lambda _: "https://example.org/typed")
-    for folder, address in (tmp_path, "https://example.org/set"), (tmp_path, ""), (path.parent, ""):
+def test_its_first_cell_installs_from_an_address_and_never_by_name(path, monkeypatch, tmp_path):
+    cell, shell = nbformat.read(path, 4).cells[1].source, Mock()
+    monkeypatch.setattr("subprocess.check_call", pip := Mock())
+    monkeypatch.setattr("IPython.get_ipython", lambda: shell)
+    monkeypatch.setattr("builtins.input", lambda _: "https://example.org/typed ")
+
+    def installed(folder, address, plugin=""):
         monkeypatch.chdir(folder)
-        exec(re.sub(r'REPOSITORY = ".*?"', f'REPOSITORY = "{address}"', cell), {})
-    sources = [call[-1] for call in calls if "--no-deps" not in call]
-    assert sources == ["git+https://example.org/set", "git+https://example.org/typed", ".."]
+        monkeypatch.setattr("importlib.metadata.distributions", lambda name: [name == plugin])
+        with pytest.raises(SystemExit, match="Run the notebook again"):
+            exec(re.sub(r'SOURCE = ".*?"', f'SOURCE = "{address}"', cell), {})
+        return pip.call_args.args[0][-1].removeprefix("repro-overfitting")
+
+    assert installed(tmp_path, "") == "[] @ git+https://example.org/typed"
+    assert installed(tmp_path, url := "https://example.org/a.whl", "libtpu") == f"[tpu] @ {url}"
+    assert installed(path.parent, url, "jax-cuda13-plugin") == f"[cuda13] @ {ROOT.as_uri()}"
+    (wheel := tmp_path / "repro_overfitting-1-py3-none-any.whl").touch()
+    assert installed(tmp_path, url, "jax-cuda12-plugin") == f"[cuda] @ {wheel.resolve().as_uri()}"
+    assert shell.kernel.do_shutdown.call_count == 4
 
 
 @pytest.mark.notebook
@@ -55,7 +65,7 @@ def test_it_runs_without_warnings_and_so_do_its_solutions(path, tmp_path, monkey
         monkeypatch.delenv(name, raising=False)  # as a user has it
     notebook = nbformat.read(path, 4)
     own, first = len(notebook.cells), notebook.cells[1]
-    first.source = re.sub(r'REPOSITORY = ".*?"', f'REPOSITORY = "{ADDRESS}"', first.source)
+    first.source = re.sub(r'SOURCE = ".*?"', f'SOURCE = "{ADDRESS}"', first.source)
     notebook.cells += map(nbformat.v4.new_code_cell, solutions(notebook))
     place = {"metadata": {"path": tmp_path}}
     NotebookClient(notebook, resources=place, record_timing=False, coalesce_streams=True).execute()

@@ -220,6 +220,12 @@ def test_work_too_large_for_an_accelerator_is_refused(rng, monkeypatch, solver, 
         regression.ridge(Laplace(), rng.normal(size=(99, 2)), np.ones(99), alpha, solver=solver)
 
 
+def test_each_of_many_cores_has_pairs_of_blocks_for_a_product(rng, monkeypatch):
+    monkeypatch.setattr("repro._core.cores.usable", lambda: list(range(64)))
+    product = _products.FusedProduct(Laplace(), rng.normal(size=(20_000, 2)))
+    assert len(product._pairs) >= 3 * len(product._lanes) == 3 * 64
+
+
 def test_the_default_device_counts_and_one_may_hide_its_memory(monkeypatch):
     class Silent:
         platform = "gpu"

@@ -2,6 +2,7 @@
 
 import inspect
 from functools import partial
+from unittest.mock import Mock
 
 import flax.linen as nn
 import jax
@@ -15,7 +16,7 @@ from sklearn.datasets import load_digits
 from repro import estimators, networks
 from repro._core import devices
 from repro.errors import InputError
-from repro.networks._training import checkpoints, optimiser
+from repro.networks._training import checkpoints, driver, optimiser
 
 _rng = np.random.default_rng(0)
 X, TOKENS = _rng.normal(size=(24, 3)), _rng.integers(12, size=(24, 4))
@@ -121,6 +122,18 @@ def test_seeds_with_checkpoints_go_side_by_side_from_wherever_each_was(name, tmp
         assert_allclose([h.probe for h in together], [h.probe for h in alone], atol=2e-3)
         assert together[1].gradients == done.gradients
         saved.clear()
+
+
+@pytest.mark.parametrize("name", TRAINERS)
+def test_the_pace_of_the_calls_changes_no_digit(name, monkeypatch):
+    found, paced = [], Mock(wraps=driver._paced)
+    monkeypatch.setattr(driver, "_paced", paced)
+    for seconds in 1e9, 0:
+        monkeypatch.setattr(driver, "_SECONDS_PER_CALL", seconds)
+        found.append((TRAINERS[name](1_000, until_loss=0.1, keep_path=True), paced.call_count))
+    (quick, few), (halting, many) = found
+    assert many > 2 * few
+    assert (quick.loss.tolist(), quick.gradients) == (halting.loss.tolist(), halting.gradients)
 
 
 def test_a_checkpoint_is_not_resumed_under_another_rate(tmp_path):

@@ -25,4 +25,4 @@ jobs:
       - run: python -m pip install -e ".[test]"
       - run: python -m pip install --no-deps neural-tangents==0.6.5
       # The command of `make test`. Windows has no make.
-      - run: python -m pytest --numprocesses auto --dist worksteal -m "not (slow or notebook or slurm or site)"
+      - run: python -m pytest --numprocesses auto --dist worksteal -m "not (slow or notebook or slurm or site or cuda or colab)"

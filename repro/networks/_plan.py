@@ -19,6 +19,7 @@ class Plan:
     long_layer_block: int = 2**26  # the same, if the layer has many such blocks
     features_block: int = 2**25  # of all layers, for the gradients of single examples
     covariance_block: int = 2**24  # of a layer's covariances, in a kernel at infinite width
+    covariance_tile: int = 2**26  # of the largest covariances in one call
     rows_for_the_line: int = 32  # fewer take less work in a plain layer than in a sort
     precision: str = "highest"
     unrolled_stages: int = 1  # of an integrator
@@ -32,7 +33,9 @@ def plan(sizes: Sizes | None = None, runs: int = 1, rows_per_step: int = 1) -> P
         # A GPU asks the host after each turn of a loop whose length is not fixed.
         stages = 8 if platform == "gpu" else 1
         return Plan(
-            splits_batches=sizes.convolves and runs == 1 and has_several, unrolled_stages=stages
+            rows_block=max(2**20, Plan.rows_block // runs),  # runs side by side share it
+            splits_batches=sizes.convolves and runs == 1 and has_several,
+            unrolled_stages=stages,
         )
     return Plan(
         is_on_host=True,
@@ -45,6 +48,7 @@ def plan(sizes: Sizes | None = None, runs: int = 1, rows_per_step: int = 1) -> P
         long_layer_block=2**19,  # XLA shares an operation of this size among the cores
         features_block=2**22,
         covariance_block=2**15,
+        covariance_tile=2**22,
         rows_for_the_line=4,  # for fewer, it beats only the blocks
         precision="default",  # a CPU multiplies in full precision anyway, and faster if not told to
     )

@@ -18,8 +18,8 @@ from repro.networks._limit.evaluation import Graph, Kind
 from repro.networks._limit.reader import read
 from repro.networks._model import Model, looks_up_inputs
 from repro.networks._pair import Network, Pair
+from repro.networks._plan import plan
 
-_TILE = 2**22  # elements that the largest covariances of one tile have
 _COPIES = 12  # of the largest covariance, which a pair needs at once
 _CHECKED_AT_ONCE = 64
 
@@ -62,7 +62,7 @@ class LimitKernel(Kernel):
         return looks_up_inputs(self.pair, shape)
 
     def most_rows(self, shape: tuple[int, ...]) -> int:
-        return max(2, math.isqrt(_TILE // _graph(self.pair, shape).elements))
+        return max(2, math.isqrt(plan().covariance_tile // _graph(self.pair, shape).elements))
 
     def work_per_row(self, shape: tuple[int, ...]) -> int:
         elements = _graph(self.pair, shape).elements

@@ -21,6 +21,7 @@ from repro.networks._training.method import Method
 from repro.networks._training.objective import Objective
 from repro.networks._training.task import Runs, Task
 
+_SECONDS_PER_CALL = 0.25  # so Ctrl-C is answered soon, and the host costs little
 _WORK_PER_SAVE = 20  # so checkpoints take a twentieth of the time at most
 
 
@@ -51,6 +52,12 @@ def _require_finite_start(setup: Setup, variables: Variables, task: Task) -> Non
                 f"The gradient of {model.name} is NaN or infinite before the "
                 "first step. Look for a root, a norm or a logarithm of 0, or scale the data."
             )
+
+
+def _paced(schedule: Schedule, spent: int, seconds: float) -> Schedule:
+    """With as many gradients to a call as fit its time. Where calls end changes no result."""
+    fitting = spent * _SECONDS_PER_CALL / max(seconds, 1e-6)
+    return schedule._replace(gradients_per_call=int(np.clip(fitting, 1, min(32 * spent + 1, 1e9))))
 
 
 def _side_by_side(tasks: Task, each: Sequence[Run]) -> Run:
@@ -100,9 +107,14 @@ def _train_chunk(
     is_final = np.array(run.ended).ravel()  # the checkpoint of that run
     with progress.bar(method.name, total, initial=made, unit="record") as bar:
         while not np.asarray(run.ended).all():
+            start = time.monotonic()
             run = call(loop.advance, setup, run, schedule)
             slot, stuck, spent = jax.device_get((run.slot, run.state.stuck, run.state.gradients))
             gradients += spent
+            seconds = np.float64(time.monotonic() - start)
+            if is_alone or keepers:  # processes then meet after each call
+                seconds = devices.agreed(seconds)
+            schedule = _paced(schedule, int(spent.max()), seconds)
             now = schedule.times[np.maximum(slot - 1, 0)]
             if stuck.any():
                 which = int(stuck.argmax())

@@ -12,6 +12,8 @@ from repro.networks._training import loop
 from repro.networks._training.loop import Schedule, Setup
 from repro.networks._training.task import Task
 
+_MARGIN = 4  # the count rests on a trial with few rows, in which a model may go another way
+
 
 def compiled_loop(setup: Setup, schedule: Schedule, tasks: Task, runs: int) -> jax.stages.Compiled:
     """`loop.advance` for so many runs on one device, from shapes alone."""
@@ -46,13 +48,14 @@ def _at_most(setup: Setup, schedule: Schedule, tasks: Task) -> int:
 
 
 def bytes_per_run(setup: Setup, schedule: Schedule, tasks: Task) -> int:
-    """A generous count if by that all runs fit, and otherwise the compiler's."""
+    """A generous count if by that all runs fit easily, and otherwise the compiler's."""
     runs, itemsize = len(tasks.x), jnp.result_type(float).itemsize
     memory.require(
         f"Keeping {runs:,} trained networks with their records",
         (runs + 2) * _kept(setup, schedule, tasks) * itemsize,
         "Train fewer seeds at a time, or use a narrower network or fewer records.",
     )
-    if devices.has_room_for(runs, generous := _at_most(setup, schedule, tasks) * itemsize):
+    generous = _at_most(setup, schedule, tasks) * itemsize
+    if devices.has_room_for(runs, _MARGIN * generous):
         return generous
     return xla.needed_bytes(compiled_loop(setup, schedule, tasks, 1))

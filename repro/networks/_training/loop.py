@@ -42,6 +42,7 @@ class Schedule(NamedTuple):
     overshoot: float = 1.0
     # To keep the variables too: their row at each record. A later record overwrites an earlier one.
     path_rows: np.ndarray | None = None
+    gradients_per_call: int = 1  # after so many, the host may show progress or be interrupted
 
 
 class Outcome(NamedTuple):
@@ -119,7 +120,7 @@ def _to_next_record(setup: Setup, run: Run, schedule: Schedule) -> Run:
 
     def can_step(carry: tuple[State, Array]) -> Array:
         state, left = carry
-        return (left > 0) & (state.gradients < method.gradients_per_call) & ~state.stuck
+        return (left > 0) & (state.gradients < schedule.gradients_per_call) & ~state.stuck
 
     def step(carry: tuple[State, Array]) -> tuple[State, Array]:
         state, gained = method.step(objective, *carry)
@@ -150,7 +151,7 @@ def advance(setup: Setup, run: Run, schedule: Schedule) -> Run:
     """One call from the host. A stepwise run returns at each record, so that it can be saved."""
 
     def goes_on(run: Run) -> Array:
-        unspent = run.state.gradients < setup.method.gradients_per_call
+        unspent = run.state.gradients < schedule.gradients_per_call
         return unspent & ~run.ended & ~run.state.stuck
 
     onward = partial(_to_next_record, setup, schedule=schedule)

@@ -30,11 +30,6 @@ class Method(ABC):
     name: ClassVar[str]
     descends: ClassVar[bool] = False  # if so, a rising loss means that it has diverged
 
-    @property
-    def gradients_per_call(self) -> int:
-        """After so many, the host may show progress or be interrupted."""
-        return 2_000
-
     def rows_per_step(self, n: int) -> int:
         """How many of n examples go through the network at once."""
         return n

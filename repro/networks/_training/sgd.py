@@ -17,8 +17,6 @@ from repro.networks._training import optimiser
 from repro.networks._training.method import Method, State
 from repro.networks._training.objective import Objective
 
-_EXAMPLES_PER_CALL = 20_000
-
 
 class Own(NamedTuple):
     key: Array
@@ -38,10 +36,6 @@ class SGD(Method):
     optimiser: optax.GradientTransformation
     batch_size: int
     name = "SGD"
-
-    @property
-    def gradients_per_call(self) -> int:
-        return max(1, _EXAMPLES_PER_CALL // self.batch_size)
 
     def rows_per_step(self, n: int) -> int:
         return min(n, self.batch_size)
