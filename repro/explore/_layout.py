@@ -10,14 +10,14 @@ class Mark(NamedTuple):
     y: str
     label: str
     colour: str
-    kind: Literal["line", "dashed", "dots", "ring"] = "line"
+    kind: Literal["line", "faint", "dashed", "dots", "ring"] = "line"
 
 
 class Panel(NamedTuple):
     title: str
     x_label: str
     y_label: str
-    y_range: tuple[float, float]
+    y_range: tuple[float, float]  # it grows wherever a mark would leave it
     marks: list[Mark]
     log_x: bool = False
     log_y: bool = False
@@ -25,7 +25,7 @@ class Panel(NamedTuple):
 
 class Layout(NamedTuple):
     title: str
-    invitation: str
+    caption: str  # plain text
     sliders: dict[str, tuple[str, int]]  # for each axis: its label, and the first position
     panels: list[Panel]
     readings: dict[str, str]  # for each array that is shown as a number: its label
@@ -33,4 +33,12 @@ class Layout(NamedTuple):
 
 TRUTH = Mark("grid", "truth", "the truth", "grey", "dashed")
 DATA = Mark("x", "y", "the data", "black", "dots")
-ERRORS = {"training_error": "training error", "test_error": "test error"}
+ERRORS = {"training_error": "mean training error", "test_error": "mean test error"}
+FLOOR = 1e-4  # of a logarithmic axis; a smaller number is drawn on it, and printed as below it
+
+
+def captioned(given: str | None, setting: str, lessons: dict[str, object]) -> str:
+    """The user's caption, or else the setting and those lessons that the numbers bear out."""
+    if given is not None:
+        return str(given)
+    return " ".join([setting, *(lesson for lesson, holds in lessons.items() if holds)])

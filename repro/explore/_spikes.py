@@ -1,26 +1,53 @@
 """Spikes: the kernel, the activation and the interpolant, for each height and width."""
 
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from repro import activations, kernels, regression
 from repro._core.circle import on_circle
 from repro.explore import _task
-from repro.explore._layout import DATA, ERRORS, TRUTH, Layout, Mark, Panel
+from repro.explore._layout import DATA, ERRORS, TRUTH, Layout, Mark, Panel, captioned
 from repro.explore._view import View
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _RHOS, _GAMMAS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0), (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.1)
 _POINTS, _NOISE = 45, 0.5
 
 
-def spikes(kernel: kernels.Kernel | None = None, target: _task.Target = np.cos) -> View:
+def _lessons(found: "xr.Dataset") -> dict[str, object]:
+    errors = found.test_error.isel(rho=slice(1, None))
+    narrow, plain = errors.isel(gamma=0), found.test_error.isel(rho=0, gamma=0)
+    return {
+        "The fit always meets every point.": (found.training_error < 1e-9).all(),
+        "Raise the narrowest spike from 0: it takes up noise, and at every height the test error "
+        "is below that without it.": (narrow < plain).all(),
+        "Too high a spike takes up the signal too, so the best height is not the largest.": (
+            narrow[-1] > narrow.min() < plain
+        ),
+        "The widest spike always does worse than the narrowest.": (
+            errors.isel(gamma=-1) > narrow
+        ).all(),
+    }
+
+
+def spikes(
+    kernel: kernels.Kernel | None = None,
+    target: _task.Target = np.cos,
+    *,
+    caption: str | None = None,
+) -> View:
     """Slide the height ρ and the width γ of a spike that is added to a kernel on the circle.
 
     Args:
         kernel: The smooth kernel, of points in the plane. By default it is ReLU's NTK, and the
             activation is ReLU plus the spike's sine. With your own, that sine is shown alone.
         target: The truth, as a function of an array of angles in [−π, π].
+        caption: Your own words above the view. By default it names the kernel, and says what holds
+            for it at every position of the sliders.
 
     Returns:
         The view.
@@ -36,12 +63,16 @@ def spikes(kernel: kernels.Kernel | None = None, target: _task.Target = np.cos) 
     grid, z = np.linspace(-np.pi, np.pi, 32 * _POINTS + 1), np.linspace(-1, 1, 401)
     rows, offsets = np.arange(16, len(grid), 32), np.sinh(np.linspace(-5, 5, 121)) / 50
     truth = _task.values(target, grid)
-    y = truth[rows] + _NOISE * np.random.default_rng(0).standard_normal(_POINTS)
+    columns, wanted = (
+        _task.with_unit_noises(truth[rows]),
+        np.pad(truth[:, None], ((0, 0), (0, _POINTS))),
+    )
+    drawn = np.r_[1, _NOISE * np.random.default_rng(0).standard_normal(_POINTS)]
     points, found = on_circle(grid), []
     for rho, gamma in product(_RHOS, _GAMMAS):
         spiky = kernels.SpikySmooth(smooth, kernels.Gaussian(gamma), rho)
         fit, ripple = (
-            regression.interpolate(spiky, points[rows], y),
+            regression.interpolate(spiky, points[rows], columns),
             activations.spiky_relu(gamma, rho),
         )
         found.append(
@@ -53,40 +84,44 @@ def spikes(kernel: kernels.Kernel | None = None, target: _task.Target = np.cos) 
             ]
         )
     signal, own, similarity, activation = (
-        np.reshape(each, (len(_RHOS), len(_GAMMAS), -1)) for each in zip(*found, strict=True)
+        np.reshape(each, (len(_RHOS), len(_GAMMAS), *each[0].shape))
+        for each in zip(*found, strict=True)
     )
     both, fits = ("rho", "gamma"), signal + own
     dataset = xr.Dataset(
         {
-            "fit": ((*both, "grid"), fits),
-            "signal": ((*both, "grid"), signal),
-            "spikes": ((*both, "grid"), own),
+            "fit": ((*both, "grid"), fits @ drawn),
+            "signal": ((*both, "grid"), signal @ drawn),
+            "spikes": ((*both, "grid"), own @ drawn),
             "kernel": ((*both, "offset"), similarity),
             "activation": ((*both, "z"), activation),
-            "training_error": (both, _task.mean_square(fits[..., rows] - y)),
-            "test_error": (both, _task.mean_square(fits - truth)),
+            "training_error": (both, _task.over_noise(fits[:, :, rows] - columns, _NOISE)),
+            "test_error": (both, _task.over_noise(fits - wanted, _NOISE)),
             "truth": ("grid", truth),
             "x": ("point", grid[rows]),
-            "y": ("point", y),
+            "y": ("point", columns @ drawn),
         },
         {"rho": list(_RHOS), "gamma": list(_GAMMAS), "grid": grid, "offset": offsets, "z": z},
     )
     span, peak = _task.span(truth, 1.3), float(similarity[0, 0].max())
+    setting = (
+        "A kernel says how much one point influences another, and a ripple on a network's "
+        "activation puts a spike on its kernel. Here that is "
+        f"{'the kernel of a ReLU network' if kernel is None else kernel}. You see one draw of the "
+        "noise, and the errors are means over all draws."
+    )
     return View(
         dataset,
         Layout(
             "Spikes",
-            "A <i>kernel</i> says how much one point influences another, and a ripple on a "
-            "network's <i>activation</i> puts a spike on its kernel. Raise the spike from 0: the "
-            "fit still meets every point, but the spikes take up the noise. Then widen the spike "
-            "until it does harm.",
+            captioned(caption, setting, _lessons(dataset)),
             {"rho": ("height ρ", 4), "gamma": ("width γ", 1)},
             [
                 Panel(
                     "The kernel",
                     "angle between two points",
                     "influence",
-                    (0, peak + 3.2),
+                    (0, peak + 1.2),
                     [Mark("offset", "kernel", "", "red")],
                 ),
                 Panel(

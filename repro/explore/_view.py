@@ -27,6 +27,11 @@ class View:
     dataset: "xr.Dataset"
     layout: Layout
 
+    @property
+    def caption(self) -> str:
+        """The words above the sliders."""
+        return self.layout.caption
+
     def __repr__(self) -> str:
         return f"<View: {self.layout.title}>"
 
