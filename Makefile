@@ -35,7 +35,7 @@ site: $(VENV)/site-installed  ## the manual as a static site, in the folder site
 
 test-site: site  ## in headless Chromium, which it installs
 	tools/install-chromium $(BIN)/python
-	$(BIN)/python -m pytest -m site
+	$(PYTEST) -m site
 
 test-cuda: .venv-cuda/cuda-installed  ## compiles our programs for an H100, and needs no card
 	.venv-cuda/bin/python -m pytest --numprocesses auto -m cuda tests/test_cuda.py

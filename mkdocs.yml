@@ -5,13 +5,27 @@ docs_dir: website/assets
 use_directory_urls: false
 hooks: [website/hooks.py]
 extra_css: [style.css]
-extra_javascript: [claims.js]
+extra_javascript: [site.js]
+extra:
+  # With this in the name, the plugin `offline` loads no script of its own from another host.
+  polyfills: [in-place-of-iframe-worker.js]
 
 theme:
   name: material
   font: false # it would come from another host
   icon: {logo: material/chart-bell-curve}
-  palette: {primary: white, accent: blue}
+  custom_dir: website/overrides
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      primary: white
+      accent: blue
+      toggle: {icon: material/weather-night, name: Switch to the dark theme}
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      primary: black
+      accent: light blue
+      toggle: {icon: material/weather-sunny, name: Switch to the light theme}
   features: [content.code.copy, navigation.footer, navigation.indexes]
 
 not_in_nav: /repro/ # the sources of the figures
@@ -33,24 +47,7 @@ markdown_extensions:
 
 plugins:
   - search: {separator: '[\s\-,:!=\[\]()"`/.]+'}
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [.]
-          options:
-            extensions: [website/docstrings.py]
-            docstring_options:
-              returns_multiple_items: false
-              returns_named_value: false
-              warn_missing_types: false
-              warn_unknown_params: false
-            docstring_section_style: list
-            filters: ["!^_"]
-            heading_level: 3
-            inherited_members: true
-            show_bases: false
-            show_root_toc_entry: false
-            show_source: false
+  - offline
 
 nav:
   - Start: README.md

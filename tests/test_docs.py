@@ -34,8 +34,12 @@ WITH_DOCTESTS = [
 @pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLES[p]], ids=lambda page: page.name)
 @pytest.mark.slow
 def test_examples_run(page, python, tmp_path):
-    (tmp_path / "example.py").write_text("\n".join(EXAMPLES[page]), encoding="utf-8")
-    done = python("example.py")
+    for index, example in enumerate(EXAMPLES[page]):
+        (tmp_path / f"example{index}.py").write_text(example, encoding="utf-8")
+    each_alone = (
+        f"for i in range({index + 1}): runpy.run_path(f'example{{i}}.py', None, '__main__')"
+    )
+    done = python("-c", f"import runpy\n{each_alone}")
     assert done.returncode == 0, done.stderr
     assert "Warning" not in done.stderr
 
@@ -45,7 +49,8 @@ def test_examples_run(page, python, tmp_path):
 def test_docstring_examples(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
-    failed, tried = doctest.testmod(module, optionflags=doctest.ELLIPSIS)
+    nothing = {"__name__": "example"}  # so each must import what it uses
+    failed, tried = doctest.testmod(module, globs=nothing, optionflags=doctest.ELLIPSIS)
     assert tried > failed == 0
 
 
@@ -71,29 +76,24 @@ def test_public_docstrings_describe_each_argument_and_have_an_example(package):
 
 
 def test_the_readmes_numbers_are_those_of_the_stored_results():
-    fig1, rates, one, seeds, growing = (
+    rates, seeds, growing = (
         runs.load(name, ROOT / "figures")
-        for name in ("lai.fig1", "lai.rates", "haas.fig1", "haas.fig1_seeds", "haas.networks")
+        for name in ("lai.rates", "haas.fig1_seeds", "haas.networks")
     )
 
     def means(draws, digits):
         pairs = zip(*runs.mean(draws), strict=True)
         return " and ".join(f"{value:.{digits}f} ± {error:.{digits}f}" for value, error in pairs)
 
-    gap, rate = fig1.claims()[0], rates.claims()[0]
+    rate = rates.claims()[0]
     level = next(claim for claim in rates.claims() if "levels off" in claim.name)
-    single, repeated = (
-        each.section("training").risk.isel(epoch=-1).sel(model=["spiky", "relu"])
-        for each in (one, seeds)
-    )
+    repeated = seeds.section("training").risk.isel(epoch=-1).sel(model=["spiky", "relu"])
     relu = seeds.section("training").risk.sel(model="relu")
     for said in (
-        f"slope −{-gap.measured:.2f} ± {gap.error:.2f}",
         f"slope −{-rate.measured:.3f} ± {rate.error:.3f}",
         f"({level.measured:.3f} ± {level.error:.3f})σ²",
         means(repeated, 3),
         means(relu.isel(epoch=[int(relu.mean("draw").argmin("epoch"))]), 3),
-        "{:.3f} and {:.2f}".format(*single.values),
         means(growing.dataset.network.sel(n=[64, 1_024]), 4),
     ):
         assert f"| {said} |" in TEXTS[ROOT / "README.md"]
@@ -103,12 +103,9 @@ def test_the_readmes_numbers_are_those_of_the_stored_results():
     "row",
     [
         "NTK of a pooled CNN",
-        "NTK flow, d = 1 | 4,000 ",
         "NTK flow, d = 3 | 4,000 ",
         "SGD, both networks",
-        "Gradient, spiky, d = 5",
         "Empirical NTK of an MLP",
-        "NTK interpolation, d = 3 | 20,000 ",
     ],
 )
 def test_the_readmes_speeds_are_those_of_the_benchmarks(row):

@@ -1,46 +1,47 @@
-"""The gallery's pages, made from the stored results and the manual's words on each figure."""
+"""The gallery's pages, made from the stored results."""
 
 import re
 from html import escape
 from pathlib import Path
 
 from repro import runs
-from repro.runs._claims import markdown_table
 from repro.runs._storage import gallery, replication, views
+from website import claims as tables
 
 PAPERS = {"lai": "Lai et al.", "haas": "Haas et al.", "beyond": "Beyond the papers"}
 _WIDE = "---\nhide: [toc]\n---\n"  # the tables of claims need the room
 
 
-def _description(root: Path, name: str) -> tuple[str, str]:
-    """The first two sentences of the manual's section on a figure, and that section's address."""
+def _section(root: Path, name: str) -> str:
+    """The address of the manual's section on a figure."""
     page = f"docs/{name.split('.')[0]}.md"
-    text = (root / page).read_text(encoding="utf-8")
-    heading, paragraph = re.search(rf"^## (.*\b{name}\b.*)\n\n((?:.+\n)+)", text, re.M).groups()  # type: ignore[union-attr]
-    plain = re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", " ".join(paragraph.split()))
-    sentences = re.split(r"(?<!\bal\.)(?<=[.?]) (?=[A-Z])", plain)
-    return " ".join(sentences[:2]), f"{page}#{heading.replace('.', '').replace(' ', '-')}"
+    heading = re.findall(rf"^## (.*\b{name}\b.*)", (root / page).read_text("utf-8"), re.M)[0]
+    return f"{page}#{tables.anchor(heading)}"
 
 
 def source_page(name: str) -> str:
-    return f"repro/{_address(name, '.md')}"
+    return f"repro/{address(name, '.md')}"
 
 
 def source(root: Path, name: str) -> str:
-    file = f"repro/{_address(name, '.py')}"
+    file = f"repro/{address(name, '.py')}"
     return (
         f"{_WIDE}# {file}\n\n"
-        f"This file computes [{name}](../../figures/{_address(name, '.md')}).\n\n"
+        f"This file computes [{name}](../../figures/{address(name, '.md')}).\n\n"
         f"````python\n{(root / file).read_text(encoding='utf-8')}````"
     )
 
 
+def _duration(result: runs.Result) -> str:
+    minutes = result.environment["seconds"] / 60
+    if minutes < 2:
+        return "under two minutes"
+    return f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.1f} hours"
+
+
 def figure_page(root: Path, result: runs.Result, claims: list[runs.Claim]) -> str:
     arrays = Path(result.name.split(".")[1] + ".npz")
-    folder, (said, manual) = (
-        root / "figures" / result.name.split(".")[0],
-        _description(root, result.name),
-    )
+    name, folder = result.name, root / "figures" / result.name.split(".")[0]
     drawn = (views.picture_file(arrays, name) for name in result.experiment.pictures)
     pictures = [
         f"[![{result.name}]({f})]({f.with_suffix('.pdf')})" for f in drawn if (folder / f).exists()
@@ -48,11 +49,17 @@ def figure_page(root: Path, result: runs.Result, claims: list[runs.Claim]) -> st
     return "\n\n".join(
         [
             f"{_WIDE}# {result.name}",
-            f"{said} [The manual](../../{manual}) has the settings.",
+            f"{escape(result.experiment.title)} [The manual](../../{_section(root, name)}) "
+            "explains this figure and its settings.",
             *pictures,
             "## Claims",
-            markdown_table(claims),
+            tables.of_a_figure(claims),
             "## Make it",
+            "The package comes with this result, so this draws it in seconds.",
+            f"```\nrepro show {name}\n```",
+            "In a checkout, or after a run of your own, this redraws it from the stored arrays.",
+            f"```\nrepro plot {name}\n```",
+            f"The last command computes it anew, which took us {_duration(result)}.",
             f"```\n{gallery.command(result)}\n```",
             f"You can download [its data]({arrays}), which `runs.load` and `numpy.load` open, and "
             f"[its settings and claims]({arrays.with_suffix('.json')}). A picture links to its "
@@ -64,7 +71,7 @@ def figure_page(root: Path, result: runs.Result, claims: list[runs.Claim]) -> st
     )
 
 
-def _address(name: str, suffix: str) -> str:
+def address(name: str, suffix: str) -> str:
     return name.replace(".", "/") + suffix
 
 
@@ -76,8 +83,8 @@ def index(results: list[runs.Result], claims: dict[str, list[runs.Claim]]) -> st
     ]
     for paper, title in PAPERS.items():
         cards = (
-            f"[![]({_address(r.name, '.png')}){{ loading=lazy }} "
-            f"**{r.name}**]({_address(r.name, '.md')}) "
+            f"[![]({address(r.name, '.png')}){{ loading=lazy }} "
+            f"**{r.name}**]({address(r.name, '.md')}) "
             f"{r.experiment.title}"
             for r in results
             if r.name.startswith(f"{paper}.")
@@ -93,24 +100,10 @@ def _choice(name: str, options: dict[str, str]) -> str:
 
 
 def claims_page(claims: dict[str, list[runs.Claim]]) -> str:
-    rows = (
-        f'<tr data-paper="{name.split(".")[0]}" data-status="{claim.status}">'
-        f'<td><a href="{_address(name, ".html")}#claims">{name}</a></td>'
-        f"<td>{escape(claim.name)}</td>"
-        f"<td>{escape(claim.source)}</td><td>{escape(claim.covers)}</td><td>{claim.status}</td>"
-        f"<td>{(claim.replication or {}).get('status', '')}</td></tr>"
-        for name, own in claims.items()
-        for claim in own
-    )
     statuses = {claim.status: claim.status for own in claims.values() for claim in own}
-    head = "".join(
-        f"<th>{each}</th>"
-        for each in ("figure", "statement", "source", "covers", "status", "fresh seed")
-    )
     return (
-        f"{_WIDE}# All claims\n\nA figure's page has the measured values, and [running figures]"
-        "(../docs/running.md#claims) explains the statuses.\n\n"
-        f'<form id="filter">{_choice("paper", PAPERS)} {_choice("status", statuses)} '
-        "<output></output></form>\n\n"
-        f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody></table>"
+        f"{_WIDE}# All claims\n\nA claim leads to its tolerance and its picture, and "
+        "[running figures](../docs/running.md#claims) explains the statuses.\n\n"
+        f'<form id="filter" autocomplete="off">{_choice("paper", PAPERS)} '
+        f"{_choice('status', statuses)} <output></output></form>\n\n{tables.of_all(claims)}"
     )

@@ -1,23 +1,24 @@
 """Gathers the site's pages for MkDocs. Each keeps the path that it has in the repository."""
 
 import html
+import json
 import re
 import sys
-import tomllib
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from latex2mathml.converter import convert
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
-from nbconvert import MarkdownExporter
+from mkdocs.structure.pages import Page
 
 from repro import explore, runs
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT))
 
-from website import gallery, reference  # noqa: E402
+from website import gallery, links, notebooks, reference  # noqa: E402
 
 _AS_THEY_ARE = (
     "README.md",
@@ -50,28 +51,24 @@ def on_config(config: MkDocsConfig) -> None:
     config.nav = [{k: sections.get(k, pages) for k, pages in item.items()} for item in config.nav]
 
 
-def _notebook(file: Path) -> Iterator[tuple[str, str | bytes]]:
-    text, made = MarkdownExporter().from_filename(str(file), {"unique_key": file.stem})
-    address = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["repro"][
-        "repository"
-    ]
-    offer = (
-        f"[Download this notebook](./{file.name}), and open it in Jupyter or upload it to Colab."
+@cache
+def _claims(name: str) -> list[runs.Claim]:
+    return runs.load(name, ROOT / "figures").claims()
+
+
+def _search_worker(files: Files) -> str:
+    """A page in a folder may start no worker from a file, but it may from the file's text."""
+    (file,) = (f for f in files if re.search(r"workers/search\..*\.js$", f.src_uri))
+    return (
+        'if (location.protocol === "file:") Worker = class extends Worker { constructor() {\n'
+        f"  super(URL.createObjectURL(new Blob([{json.dumps(file.content_string)}])));\n"
+        "} };\n"
     )
-    if project := re.fullmatch(r"https://github\.com/(.+?)(\.git)?", address):
-        colab = f"https://colab.research.google.com/github/{project[1]}/blob/main/notebooks"
-        offer = (
-            f"[Open this notebook in Colab]({colab}/{file.name}), or [download it](./{file.name})."
-        )
-    title, body = text.strip().split("\n", 1)
-    body = body.replace("<details>", "<details markdown>").replace("![png]", "![The cell's plot]")
-    yield f"notebooks/{file.stem}.md", f"{title}\n\n{offer}\n{body}"
-    yield from ((f"notebooks/{name}", picture) for name, picture in made["outputs"].items())
 
 
 def _made() -> Iterator[tuple[str, str | bytes]]:
     results = [runs.load(name, ROOT / "figures") for name in runs.names()]
-    claims = {result.name: result.claims() for result in results}
+    claims = {result.name: _claims(result.name) for result in results}
     yield "figures/README.md", gallery.index(results, claims)
     yield "figures/claims.md", gallery.claims_page(claims)
     for result in results:
@@ -79,7 +76,8 @@ def _made() -> Iterator[tuple[str, str | bytes]]:
         yield f"figures/{result.name.replace('.', '/')}.md", page
         yield gallery.source_page(result.name), gallery.source(ROOT, result.name)
     for file in _NOTEBOOKS:
-        yield from _notebook(file)
+        yield from notebooks.files(ROOT, file)
+    yield notebooks.wheel(ROOT)
     yield from ((f"api/{package}.md", reference.page(package)) for package in reference.PACKAGES)
     yield "explorer.html", explore.page()
 
@@ -88,12 +86,16 @@ def on_files(files: Files, config: MkDocsConfig) -> None:
     for file in (f for pattern in _AS_THEY_ARE for f in sorted(ROOT.glob(pattern)) if f.is_file()):
         place = file.relative_to(ROOT).as_posix()
         files.append(File.generated(config, place, abs_src_path=str(file)))
-    for place, content in _made():
+    for place, content in [*_made(), (config.extra["polyfills"][0], _search_worker(files))]:
         files.append(File.generated(config, place, content=content))
 
 
-def on_page_markdown(markdown: str, **_: object) -> str:
+def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
     """On the site a notebook is a page, and so are a figure, its source and the explorer."""
+    if page.file.src_uri in (f"docs/{paper}.md" for paper in gallery.PAPERS):
+        markdown = links.with_pictures(markdown)
+    if page.file.src_uri == "docs/differences.md":
+        markdown = links.to_claims(markdown, _claims)
     markdown = re.sub(r"(\.\./repro/\w+/\w+)\.py\)", r"\1.md)", markdown)
     markdown = re.sub(
         rf"figures/README\.md#({'|'.join(gallery.PAPERS)})(\w+)\)",
@@ -101,16 +103,16 @@ def on_page_markdown(markdown: str, **_: object) -> str:
         markdown,
     )
     markdown = re.sub(r"(notebooks/[\w-]+)\.ipynb\)", r"\1.md)", markdown)
-    markdown = re.sub(
-        r"^\| `repro\.(\w+)` \|", r"| [`repro.\1`](../api/\1.md) |", markdown, flags=re.M
+    markdown = markdown.replace(
+        "the wheel that the site offers", f"[the wheel]({notebooks.wheel(ROOT)[0]})"
     )
     return markdown.replace(
         "[explorer](docs/teaching.md#the-explorer)", "[explorer](explorer.html)"
     )
 
 
-def on_page_content(content: str, **_: object) -> str:
-    """Formulas become MathML, which a browser draws with no script and no font of ours."""
+def _with_mathml(content: str) -> str:
+    """A browser draws that with no script and no font of ours."""
 
     def mathml(found: re.Match) -> str:
         return convert(html.unescape(found[2]), display="block" if found[1] == "div" else "inline")
@@ -118,3 +120,9 @@ def on_page_content(content: str, **_: object) -> str:
     return re.sub(
         r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', mathml, content, flags=re.S
     )
+
+
+def on_page_content(content: str, page: Page, **_: object) -> str:
+    file = (ROOT / page.file.src_uri).with_suffix(".ipynb")
+    carried = notebooks.carried(file) if file in _NOTEBOOKS else ""
+    return links.to_names(_with_mathml(content), page.file.src_uri) + carried

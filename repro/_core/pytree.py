@@ -28,7 +28,8 @@ def static(*, default: object = dataclasses.MISSING) -> Any:  # noqa: ANN401, as
         A dataclass field.
 
     Example:
-        >>> from repro.kernels import Kernel
+        >>> import jax
+        >>> from repro.kernels import Kernel, static
         >>> class Power(Kernel):
         ...     degree: float = static(default=2.0)
         >>> jax.tree.leaves(Power())

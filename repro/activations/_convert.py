@@ -59,6 +59,7 @@ def from_kernel(
         Σ ±√(b_i/(i + 1))·h_i for the NTK, and Σ ±√b_i·h_i for the NNGP kernel.
 
     Example:
+        >>> from repro.activations import from_kernel
         >>> from_kernel([1.0, 2.0, 3.0], "ntk", "+-").coefficients
         (1.0, -1.0, 1.0)
     """
@@ -78,6 +79,7 @@ def gaussian_coefficients(gamma: float) -> Floats:
         b_i = e^{−2/γ}(2/γ)ⁱ/i!, until these have fallen below 1e-60.
 
     Example:
+        >>> from repro.activations import gaussian_coefficients
         >>> gaussian_coefficients(2.0)[:3].round(4)
         array([0.3679, 0.3679, 0.1839])
     """
@@ -109,6 +111,7 @@ def gaussian_spike(
         `from_kernel` of `gaussian_coefficients(gamma)`.
 
     Example:
+        >>> from repro.activations import gaussian_spike
         >>> gaussian_spike(0.1, "nngp")([0.0]).round(6)  # √2·sin(π/4)
         array([1.])
     """
@@ -137,6 +140,7 @@ def spiky_smooth(
         `from_kernel` of the sum of both series.
 
     Example:
+        >>> from repro.activations import spiky_smooth, to_kernel
         >>> kernel = to_kernel(spiky_smooth(0.1, rho=0.5))
         >>> float(kernel.coefficients.sum().round(6))  # its value at x = x'
         1.5
@@ -159,6 +163,7 @@ def hermite_coefficients(activation: Callable, terms: int = 256) -> Floats:
         c_i = E[activation(z)·h_i(z)], for a standard normal z.
 
     Example:
+        >>> from repro.activations import hermite_coefficients
         >>> hermite_coefficients(lambda z: 2 + 3 * z, terms=2).round(6)
         array([2., 3.])
     """
@@ -184,6 +189,7 @@ def to_kernel(activation: Callable, kind: Kind = "ntk", terms: int | None = None
         Σ (i + 1)·c_i²·⟨x,x'⟩ⁱ for the NTK, and Σ c_i²·⟨x,x'⟩ⁱ for the NNGP kernel.
 
     Example:
+        >>> from repro.activations import to_kernel
         >>> to_kernel(lambda z: 2 + 3 * z, terms=2).coefficients.round(6)
         array([ 4., 18.])
     """

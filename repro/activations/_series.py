@@ -28,6 +28,7 @@ class HermiteSeries:
         coefficients: The numbers c₀, c₁, ….
 
     Example:
+        >>> from repro.activations import HermiteSeries
         >>> HermiteSeries((2.0, 3.0))([1.0])
         array([5.])
     """

@@ -36,6 +36,7 @@ def sine_spike(gamma: float, kind: Kind = "ntk") -> Sine:
         The function A·sin(√(2/γ)·x + π/4), with A = √γ for "ntk" and √2 for "nngp".
 
     Example:
+        >>> from repro.activations import sine_spike
         >>> sine_spike(0.02)([0.0]).round(6)
         array([0.1])
     """
@@ -49,6 +50,7 @@ class SpikyRelu:
     """The activation that `spiky_relu` returns. Its `spike` is the sine alone.
 
     Example:
+        >>> from repro.activations import spiky_relu
         >>> spiky_relu(0.02).spike([0.0]).round(6)
         array([0.1])
     """
@@ -58,6 +60,7 @@ class SpikyRelu:
 
     @property
     def spike(self) -> Sine:
+        """The sine that is added to ReLU."""
         return Sine((self.rho * self.gamma) ** 0.5, (2 / self.gamma) ** 0.5)
 
     def __call__(self, x: ArrayLike) -> Array:
@@ -75,6 +78,7 @@ def spiky_relu(gamma: float = 1 / 5000, rho: float = 1.0) -> SpikyRelu:
         The function ReLU + √ρ·sine_spike(γ), by default ReLU + (sin 100x + cos 100x)/100.
 
     Example:
+        >>> from repro.activations import spiky_relu
         >>> spiky_relu()([0.0]).round(6)
         array([0.01])
     """

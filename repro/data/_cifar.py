@@ -91,9 +91,13 @@ def load_cifar10(path: Path | str | None = None) -> Cifar10:
         The 50,000 training and 10,000 test images, with their labels.
 
     Example:
-        >>> load_cifar10("no-such-folder")
-        Traceback (most recent call last):
-        repro.errors.DataError: no-such-folder does not exist. Fetch ...
+        >>> from repro.data import load_cifar10
+        >>> from repro.errors import DataError
+        >>> try:
+        ...     found = load_cifar10("my-cifar")  # without a path, it downloads
+        ... except DataError as error:
+        ...     print(error)
+        my-cifar does not exist. Fetch ...
     """
     path = path or fetch("CIFAR-10", _URL, f"md5:{_MD5}", _cache() / _ARCHIVE, _error)
     source = Path(path).expanduser()

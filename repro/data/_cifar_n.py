@@ -57,9 +57,13 @@ def load_cifar10n(
         The sets of labels.
 
     Example:
-        >>> load_cifar10n("no-such-file")
-        Traceback (most recent call last):
-        repro.errors.DataError: no-such-file does not exist. Fetch ...
+        >>> from repro.data import load_cifar10n
+        >>> from repro.errors import DataError
+        >>> try:
+        ...     found = load_cifar10n("my-labels.pt")  # without a path, it downloads
+        ... except DataError as error:
+        ...     print(error)
+        my-labels.pt does not exist. Fetch ...
     """
     path = path or fetch("CIFAR-10N", _URL, f"sha256:{_SHA256}", _cache() / _FILE, _error)
     source = Path(path).expanduser()

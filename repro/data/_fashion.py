@@ -75,9 +75,13 @@ def load_fashion_mnist(path: Path | str | None = None) -> FashionMnist:
         The 60,000 training and 10,000 test images, with their labels.
 
     Example:
-        >>> load_fashion_mnist("no-such-folder")
-        Traceback (most recent call last):
-        repro.errors.DataError: no-such-folder has no train-images-idx3-ubyte.gz. Fetch ...
+        >>> from repro.data import load_fashion_mnist
+        >>> from repro.errors import DataError
+        >>> try:
+        ...     found = load_fashion_mnist("my-fashion")  # without a path, it downloads
+        ... except DataError as error:
+        ...     print(error)
+        my-fashion has no train-images-idx3-ubyte.gz. Fetch ...
     """
     folder = Path(path or _cache() / "fashion-mnist").expanduser()
     for name, md5 in () if path else _MD5.items():

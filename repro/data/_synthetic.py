@@ -22,6 +22,8 @@ def sphere(rng: np.random.Generator, n: int, dimension: int) -> Floats:
         An array (n, dimension).
 
     Example:
+        >>> import numpy as np
+        >>> from repro.data import sphere
         >>> np.linalg.norm(sphere(np.random.default_rng(0), 2, 3), axis=1)
         array([1., 1.])
     """
@@ -40,6 +42,8 @@ def cube_octants(rng: np.random.Generator, n: int) -> tuple[Floats, NDArray[np.i
         Uniform points (n, 3) in the unit cube, and their labels ⌊2x₁⌋ + 2⌊2x₂⌋ + 4⌊2x₃⌋.
 
     Example:
+        >>> import numpy as np
+        >>> from repro.data import cube_octants
         >>> x, labels = cube_octants(np.random.default_rng(0), 1)
         >>> x.round(2), labels
         (array([[0.64, 0.27, 0.04]]), array([1]))
@@ -67,6 +71,8 @@ def corrupt_labels(
         differ.
 
     Example:
+        >>> import numpy as np
+        >>> from repro.data import corrupt_labels
         >>> corrupt_labels(np.random.default_rng(0), [0, 1, 2], 0.0, classes=3)
         array([0, 1, 2])
         >>> corrupt_labels(np.random.default_rng(0), [0, 1, 1], [[0, 1], [1, 0]])
@@ -101,6 +107,7 @@ def haas_points() -> tuple[Floats, Floats]:
         The points (15, 2), and the targets x₁ + noise.
 
     Example:
+        >>> from repro.data import haas_points
         >>> [array.shape for array in haas_points()]
         [(15, 2), (15,)]
     """

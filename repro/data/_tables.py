@@ -22,6 +22,7 @@ def load_uci(name: str) -> tuple[Floats, Floats]:
         The features and the target, standardised.
 
     Example:
+        >>> from repro.data import load_uci
         >>> load_uci("concrete")[0].shape
         (1030, 8)
     """

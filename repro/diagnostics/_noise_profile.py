@@ -43,6 +43,8 @@ class NoiseProfile(Report):
         size: The number of training rows.
 
     Example:
+        >>> import numpy as np
+        >>> from repro.diagnostics import NoiseProfile
         >>> shares = np.array([0, 0.1, 0.2])
         >>> profile = NoiseProfile(shares, np.tile(shares, (3, 1)), 0.0, classes=2, size=100)
         >>> profile.verdict, round(profile.passed_on, 6)
@@ -165,7 +167,9 @@ def noise_profile(
         The profile, with its `error`, `verdict`, `sentence` and `plot`.
 
     Example:
+        >>> import numpy as np
         >>> from sklearn.neighbors import KNeighborsClassifier
+        >>> from repro.diagnostics import noise_profile
         >>> x = np.random.default_rng(0).uniform(size=(3_000, 1))
         >>> noise_profile(KNeighborsClassifier(1), x, x[:, 0] > 0.5).error.round(1)
         array([0. , 0.1, 0.2, 0.3])

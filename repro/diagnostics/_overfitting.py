@@ -52,6 +52,8 @@ class OverfittingReport(Report):
         rounded: Whether rounding kept a fit from the data.
 
     Example:
+        >>> import numpy as np
+        >>> from repro.diagnostics import OverfittingReport
         >>> level = OverfittingReport(np.array([50, 100]), np.full((3, 2), 0.5), np.zeros(2))
         >>> level.verdict, level.amplification
         ('tempered', array([0.5, 0.5]))
@@ -222,7 +224,9 @@ def overfitting(
         The report, with its `verdict`, `sentence` and `plot`.
 
     Example:
+        >>> import numpy as np
         >>> from sklearn.neighbors import KNeighborsRegressor
+        >>> from repro.diagnostics import overfitting
         >>> x = np.random.default_rng(0).uniform(size=(1_000, 2))
         >>> overfitting(KNeighborsRegressor(1), x, x[:, 0]).verdict
         'tempered'

@@ -129,6 +129,7 @@ def diagnose(
         a file that ends in -suspects.csv.
 
     Example:
+        >>> from repro.diagnostics import diagnose
         >>> diagnose("houses.csv", "price", kernel="relu")
         Traceback (most recent call last):
         repro.errors.InputError: kernel must be one of ntk, laplace, gaussian; got 'relu'.

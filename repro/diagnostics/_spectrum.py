@@ -61,6 +61,8 @@ class SpectrumReport(Report):
         decay_error: The half-width of the 95% interval of `decay`, over the rows.
 
     Example:
+        >>> import numpy as np
+        >>> from repro.diagnostics import SpectrumReport
         >>> j = np.arange(1.0, 101)
         >>> round(SpectrumReport(j**-2, j / j.sum(), j[:2], j[:2], np.ones((2, 2))).decay, 6)
         2.0
@@ -77,6 +79,7 @@ class SpectrumReport(Report):
 
     @property
     def measured(self) -> Floats:
+        """The test error at each size, as a mean over the draws."""
         return self.draws.mean(0)
 
     def _fitted_shares(self) -> Floats:
@@ -187,6 +190,8 @@ def spectrum(
         The report, with its `eigenvalues`, `sentence` and `plot`.
 
     Example:
+        >>> import numpy as np
+        >>> from repro.diagnostics import spectrum
         >>> from repro.kernels import ReluNTK
         >>> x = np.linspace(0, 1, 400)
         >>> round(spectrum(ReluNTK(), x, np.sin(6 * x), sizes=[5, 9], draws=2).decay)  # Theorem 2.2

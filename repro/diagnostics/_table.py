@@ -195,6 +195,7 @@ def read_table(
 
     Example:
         >>> from pathlib import Path
+        >>> from repro.diagnostics import read_table
         >>> _ = Path("sales.csv").write_text("Sales\nshop;price\nA;1,5\nB;2\nTotal;3,5\n")
         >>> table = read_table("sales.csv", "price")
         >>> table.y, table.rows

@@ -35,6 +35,8 @@ class LabelReport(Report):
         classes: The classes, sorted.
 
     Example:
+        >>> import numpy as np
+        >>> from repro.diagnostics import LabelReport
         >>> given, likely = np.array(["a", "a", "b"]), np.array(["a", "b", "b"])
         >>> report = LabelReport(np.array([-1, 0.5, -1]), given, likely, np.array(["a", "b"]))
         >>> report.rows, report.confusion.tolist()
@@ -152,6 +154,8 @@ def wrong_labels(
         The report, with its `scores`, flagged `rows`, `suggested` labels, `rate` and `confusion`.
 
     Example:
+        >>> import numpy as np
+        >>> from repro.diagnostics import wrong_labels
         >>> x, y = np.arange(40.0)[:, None], np.repeat(["low", "high"], 20)
         >>> y[5] = "high"
         >>> report = wrong_labels(x, y)

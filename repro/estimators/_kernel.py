@@ -157,6 +157,7 @@ class KernelFlowRegressor(_Regularised):
             there `path_.judged` is False and the error is infinite.
 
     Example:
+        >>> from repro.estimators import KernelFlowRegressor
         >>> KernelFlowRegressor(t=float("inf")).fit([[0], [1]], [1, 3]).predict([[1]]).round(9)
         array([3.])
     """
@@ -228,6 +229,7 @@ class KernelRidgeRegressor(_Regularised):
             of `KernelFlowRegressor`.
 
     Example:
+        >>> from repro.estimators import KernelRidgeRegressor
         >>> model = KernelRidgeRegressor(alpha=1.0, normalize_y=False).fit([[0]], [4])
         >>> model.predict([[0]]).round(9)  # K(0, 0) = 3
         array([3.])
@@ -305,6 +307,7 @@ class MinNormRegressor(KernelEstimator):
         fit_: The `regression.Fit`, from (X − x_mean_)/x_std_ to (y − y_mean_)/y_std_.
 
     Example:
+        >>> from repro.estimators import MinNormRegressor
         >>> MinNormRegressor().fit([[0], [1]], [1, 3]).predict([[0], [1]]).round(9)
         array([1., 3.])
     """

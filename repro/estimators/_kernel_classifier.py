@@ -52,6 +52,7 @@ class KernelClassifier(ClassifierMixin, WithKernel):
         label_scores_: For each training row, the score of `diagnostics.wrong_labels`.
 
     Example:
+        >>> from repro.estimators import KernelClassifier
         >>> model = KernelClassifier(t=float("inf")).fit([[0], [1], [2]], ["a", "b", "a"])
         >>> model.predict([[0], [1], [2]]).tolist()
         ['a', 'b', 'a']
@@ -167,6 +168,7 @@ class KernelClassifier(ClassifierMixin, WithKernel):
         return self._predicted(self.fit_, rows) + self.prior_
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """The class with the largest output, for each row."""
         outputs = self._outputs(X)
         return self.classes_[outputs.argmax(1)]
 

@@ -166,6 +166,7 @@ class WideNetworkRegressor(Regressor, _WideNetwork):
         path_: For "t_opt", `path_.t` and `path_.error` are the held-out curve.
 
     Example:
+        >>> from repro.estimators import WideNetworkRegressor
         >>> model = WideNetworkRegressor(64, stop=None, t=5.0).fit([[-1], [1]], [1, 3])
         >>> model.predict([[-1], [1]]).round()
         array([1., 3.])
@@ -209,6 +210,7 @@ class WideNetworkRegressor(Regressor, _WideNetwork):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
+        """The trained network's outputs, in the units of y."""
         outputs = self._outputs(X)
         return self._in_units_of_y(self.scale_ * outputs.reshape(-1, *self._output_shape))
 
@@ -239,6 +241,7 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
             Under cross-entropy there is `path_.log_loss` too.
 
     Example:
+        >>> from repro.estimators import WideNetworkClassifier
         >>> model = WideNetworkClassifier(64, stop=None, t=5.0).fit([[-1], [1]], ["low", "high"])
         >>> model.predict([[-2], [2]]).tolist()
         ['low', 'high']
@@ -294,6 +297,7 @@ class WideNetworkClassifier(ClassifierMixin, _WideNetwork):
         return decisions(self._outputs(X))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """The class with the largest output, for each row."""
         outputs = self._outputs(X)
         return self.classes_[outputs.argmax(1)]
 

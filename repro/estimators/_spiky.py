@@ -50,6 +50,7 @@ class SpikySmoothRegressor(PathEstimator):
             their errors.
 
     Example:
+        >>> from repro.estimators import SpikySmoothRegressor
         >>> model = SpikySmoothRegressor(rho=1.0, normalize_y=False).fit([[0]], [4])
         >>> model.predict([[0]]).round(9), model.signal([[0]]).round(9)
         (array([4.]), array([3.]))

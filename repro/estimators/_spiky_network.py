@@ -221,6 +221,7 @@ class SpikyNetworkRegressor(Regressor, _SpikyNetwork):
             held-out squared errors, for y scaled to variance 1.
 
     Example:
+        >>> from repro.estimators import SpikyNetworkRegressor
         >>> model = SpikyNetworkRegressor(rho=1.0, epochs=5).fit([[0], [1], [2]], [1, 5, 2])
         >>> model.predict([[0], [1], [2]]).round(6)
         array([1., 5., 2.])
@@ -246,6 +247,7 @@ class SpikyNetworkRegressor(Regressor, _SpikyNetwork):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
+        """The trained network's outputs, in the units of y."""
         return self._in_units_of_y(self._outputs(X).reshape(-1, *self._output_shape))
 
     def signal(self, X: ArrayLike) -> Floats:
@@ -286,6 +288,7 @@ class SpikyNetworkClassifier(ClassifierMixin, _SpikyNetwork):
             held-out losses.
 
     Example:
+        >>> from repro.estimators import SpikyNetworkClassifier
         >>> model = SpikyNetworkClassifier(rho=1.0, epochs=5).fit([[0], [1], [2]], ["a", "b", "a"])
         >>> model.predict([[0], [1], [2]]).tolist()
         ['a', 'b', 'a']
@@ -350,6 +353,7 @@ class SpikyNetworkClassifier(ClassifierMixin, _SpikyNetwork):
         return self._calibration(self._logits(outputs))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """The class with the largest output, for each row."""
         outputs = self._outputs(X)
         return self.classes_[outputs.argmax(1)]
 

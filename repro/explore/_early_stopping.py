@@ -81,6 +81,7 @@ def early_stopping(
         The view.
 
     Example:
+        >>> from repro.explore import early_stopping
         >>> errors = early_stopping().dataset.test_error.sel(n=65, noise=0.5)
         >>> bool(errors.min() < errors.isel(t=-1) / 4)
         True

@@ -89,6 +89,7 @@ def kinds(
         The view.
 
     Example:
+        >>> from repro.explore import kinds
         >>> last = kinds().dataset.isel(n=-1)
         >>> bool(last.benign_error < last.tempered_error < last.catastrophic_error)
         True

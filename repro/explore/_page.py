@@ -28,6 +28,7 @@ def page(views: Sequence[View] | None = None) -> str:
         The page's HTML.
 
     Example:
+        >>> from repro.explore import page, spikes
         >>> "<h2>Spikes</h2>" in page([spikes()])
         True
     """
@@ -47,6 +48,7 @@ def write(file: Path | str = "explorer.html", views: Sequence[View] | None = Non
         The file.
 
     Example:
+        >>> from repro.explore import spikes, write
         >>> write("spikes.html", [spikes()]).name
         'spikes.html'
     """

@@ -53,6 +53,7 @@ def spikes(
         The view.
 
     Example:
+        >>> from repro.explore import spikes
         >>> errors = spikes().dataset.test_error.isel(gamma=0)
         >>> bool(errors.sel(rho=1) < errors.sel(rho=0) / 2)
         True

@@ -37,6 +37,7 @@ def width(
         The view.
 
     Example:
+        >>> from repro.explore import width
         >>> width(widths=[64]).dataset.distance.dims
         ('m', 't')
     """

@@ -30,6 +30,7 @@ class Kernel(Pytree):
     write `evaluate` in `jax.numpy`. Fields of the types int, bool and str stay Python's values.
 
     Example:
+        >>> from repro.kernels import Kernel
         >>> class Quadratic(Kernel):
         ...     offset: float = 1.0
         ...     def evaluate(self, x1, x2):

@@ -53,6 +53,7 @@ def neural_tangents() -> ModuleType:
         A module with the attributes `stax` and `predict`.
 
     Example:
+        >>> from repro.kernels import neural_tangents
         >>> init_fn, apply_fn, kernel_fn = neural_tangents().stax.Dense(1)
     """
     installed = importlib.util.find_spec("neural_tangents")
@@ -87,6 +88,7 @@ class StaxKernel(Kernel):
         get: "ntk" or "nngp".
 
     Example:
+        >>> from repro.kernels import StaxKernel, neural_tangents
         >>> linear = neural_tangents().stax.Dense(1)[2]
         >>> StaxKernel(linear, "nngp")([[1.0]], [[0.5], [1.0]])
         array([[0.5, 1. ]])

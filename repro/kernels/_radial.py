@@ -76,6 +76,7 @@ class Laplace(_Radial):
             None is 1, except in an estimator, which takes it from the data.
 
     Example:
+        >>> from repro.kernels import Laplace
         >>> Laplace(2.0)([[0.0]], [[0.0], [2.0]]).round(4)
         array([[1.    , 0.3679]])
     """
@@ -96,6 +97,7 @@ class Gaussian(_Radial):
             in an estimator, which takes it from the data.
 
     Example:
+        >>> from repro.kernels import Gaussian
         >>> Gaussian(4.0)([[0.0]], [[0.0], [2.0]]).round(4)
         array([[1.    , 0.3679]])
     """
@@ -136,6 +138,7 @@ class Matern(_Radial):
             the limit exp(−r²/(2·bandwidth²)).
 
     Example:
+        >>> from repro.kernels import Matern
         >>> Matern(3**0.5, nu=1.5)([[0.0]], [[0.0], [1.0]]).round(4)  # (1 + z)·exp(−z)
         array([[1.    , 0.7358]])
     """
@@ -171,6 +174,7 @@ class SpikySmooth(Kernel):
         rho: The spike's height ρ.
 
     Example:
+        >>> from repro.kernels import Laplace, SpikySmooth
         >>> SpikySmooth(Laplace(2.0), Laplace(0.01), rho=0.5)([[0.0]], [[0.0], [2.0]]).round(4)
         array([[1.5   , 0.3679]])
     """

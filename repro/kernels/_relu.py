@@ -66,6 +66,7 @@ class ReluNTK(_Relu):
         bias: The standard deviation of every bias. With 0 the network has none.
 
     Example:
+        >>> from repro.kernels import ReluNTK
         >>> ReluNTK()([[0.0]], [[0.0], [1.0]]).round(4)
         array([[3.    , 2.8183]])
     """
@@ -85,6 +86,7 @@ class ReluNNGP(_Relu):
         bias: The standard deviation of every bias. With 0 the network has none.
 
     Example:
+        >>> from repro.kernels import ReluNNGP
         >>> ReluNNGP()([[0.0]], [[0.0], [1.0]]).round(4)
         array([[2.    , 2.0683]])
     """

@@ -26,6 +26,7 @@ class DotProduct(Kernel):
         coefficients: The numbers b₀, b₁, …, none of them negative.
 
     Example:
+        >>> from repro.kernels import DotProduct
         >>> DotProduct([1.0, 0.0, 4.0])([[1.0]], [[0.5], [1.0]])
         array([[2., 5.]])
     """
@@ -120,6 +121,7 @@ class ActivationNTK(NetworkKernel):
         depth: The number of hidden layers. Later layers are scaled as the output layer is.
 
     Example:
+        >>> from repro.kernels import ActivationNTK
         >>> ActivationNTK(lambda z: z, "plain")([[1.0]], [[0.5], [1.0]]).round(6)  # 2⟨x,x'⟩
         array([[1., 2.]])
     """

@@ -34,6 +34,7 @@ class SineNTK(NetworkKernel):
         gamma: The spike's bandwidth γ.
 
     Example:
+        >>> from repro.kernels import SineNTK
         >>> SineNTK(1.0)([[0.0]], [[0.0], [1.0]]).round(4)
         array([[0.5   , 0.1839]])
     """
@@ -98,6 +99,7 @@ class SpikyReluNTK(NetworkKernel):
         depth: The number of hidden layers. Later layers are scaled as the output layer is.
 
     Example:
+        >>> from repro.kernels import SpikyReluNTK
         >>> SpikyReluNTK(rho=0.0, scaling="lai")([[0.0]], [[0.0], [1.0]]).round(4)  # ReluNTK()
         array([[3.    , 2.8183]])
     """

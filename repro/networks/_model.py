@@ -255,6 +255,7 @@ def looks_up_inputs(network: Network, shape: tuple[int, ...]) -> bool:
 
     Example:
         >>> import flax.linen as nn
+        >>> from repro.networks import looks_up_inputs
         >>> looks_up_inputs(nn.Dense(1), (3,))
         False
     """

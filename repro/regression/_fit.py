@@ -72,6 +72,7 @@ class Fit:
 
     @property
     def kernel(self) -> Kernel:
+        """The kernel that was fitted."""
         kernel = self._problem.kernel
         return kernel._rounded(False) if kernel._has_rounding() else kernel
 

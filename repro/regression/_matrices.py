@@ -25,6 +25,7 @@ def gram_product(kernel: Kernel, x1: ArrayLike, x2: ArrayLike, vectors: ArrayLik
 
     Example:
         >>> from repro.kernels import ReluNTK
+        >>> from repro.regression import gram_product
         >>> gram_product(ReluNTK(), [0.0], [0.0, 0.0], [1.0, 1.0]).round(9)
         array([6.])
     """
@@ -55,6 +56,7 @@ def gram_spectrum(kernel: Kernel, x: ArrayLike, y: ArrayLike) -> tuple[Floats, F
 
     Example:
         >>> from repro.kernels import ReluNTK
+        >>> from repro.regression import gram_spectrum
         >>> [each.round(9) for each in gram_spectrum(ReluNTK(), [0.0], [2.0])]
         [array([3.]), array([4.])]
     """

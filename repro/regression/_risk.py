@@ -65,6 +65,8 @@ def excess_risk(
         The risk, with one value for each t or alpha of a fit.
 
     Example:
+        >>> import numpy as np
+        >>> from repro.regression import excess_risk
         >>> float(excess_risk(lambda x: x, np.zeros_like, interval=(0, 3)).round(9))
         3.0
     """

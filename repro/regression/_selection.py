@@ -278,7 +278,9 @@ def choose(
         cannot judge.
 
     Example:
+        >>> import numpy as np
         >>> from repro.kernels import ReluNTK
+        >>> from repro.regression import choose
         >>> x = np.linspace(0, 1, 20)
         >>> choose("alpha", ReluNTK(), x, x + np.cos(99 * x**2) / 9, candidates=[0.1, 1e3]).best
         0

@@ -67,6 +67,7 @@ def gradient_flow(
 
     Example:
         >>> from repro.kernels import ReluNTK
+        >>> from repro.regression import gradient_flow
         >>> fit = gradient_flow(ReluNTK(), [0.0, 1.0], [1.0, 3.0], t=[0.0, float("inf")])
         >>> fit([0.0, 1.0]).round(9)
         array([[0., 0.],
@@ -109,6 +110,7 @@ def ridge(
 
     Example:
         >>> from repro.kernels import ReluNTK
+        >>> from repro.regression import ridge
         >>> ridge(ReluNTK(), [0.0], [4.0], alpha=1.0)([0.0]).round(9)  # K(0, 0) = 3
         array([3.])
     """
@@ -143,6 +145,7 @@ def interpolate(
 
     Example:
         >>> from repro.kernels import ReluNTK
+        >>> from repro.regression import interpolate
         >>> interpolate(ReluNTK(), [0.0, 1.0], [1.0, 3.0])([0.0, 1.0]).round(9)
         array([1., 3.])
     """

@@ -67,7 +67,9 @@ def tune(
         The kernel with those bandwidths. If the search does not converge, it warns.
 
     Example:
+        >>> import numpy as np
         >>> from repro.kernels import Gaussian
+        >>> from repro.regression import tune
         >>> x = np.linspace(0, 50, 40)
         >>> tune(Gaussian(), x, np.sin(x / 8) + np.cos(x**2) / 9).bandwidth > 100
         True

@@ -26,6 +26,7 @@ def variance(fit: Fit, alpha: float, x: ArrayLike) -> Floats:
 
     Example:
         >>> from repro import kernels, regression
+        >>> from repro.regression import variance
         >>> variance(regression.ridge(kernels.Laplace(), [0.0], [5.0], 1.0), 1.0, [0.0]).round(9)
         array([0.5])
     """
@@ -53,7 +54,9 @@ def flow_variance(fit: Fit, t: ArrayLike, x: ArrayLike) -> Floats:
         front.
 
     Example:
+        >>> import numpy as np
         >>> from repro import kernels, regression
+        >>> from repro.regression import flow_variance
         >>> fit = regression.gradient_flow(kernels.ReluNTK(), [0.0], [5.0], 1.0)
         >>> flow_variance(fit, [0.0, np.inf], [0.0]).round(9)  # Σ(0, 0) = 2
         array([[2.],

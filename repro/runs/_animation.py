@@ -40,7 +40,7 @@ class Film:
         frames: The number of frames.
 
     Example:
-        >>> from repro.runs import panels
+        >>> from repro.runs import Film, panels
         >>> figure, axis = panels(1, 1)
         >>> Film(figure, lambda frame: axis.set_title(f"frame {frame}"), 2).save("frames.gif")
     """
@@ -80,6 +80,7 @@ class Film:
         return gif.getvalue()
 
     def save(self, file: Path | str) -> None:
+        """Write the film as a GIF."""
         if Path(file).suffix.lower() != ".gif":
             raise InputError(f"A film is saved as a GIF, so {file} must end in .gif.")
         if Path(file).exists() and not _comment(Path(file)).startswith(b'["'):
@@ -107,6 +108,7 @@ def animate(name: _registry.Named, preset: Preset = "laptop", **changes: object)
         A film that plays in Jupyter, and whose `save("training.gif")` writes a GIF.
 
     Example:
+        >>> from repro.runs import animate
         >>> animate("lai.fig2")
         Traceback (most recent call last):
         repro.errors.InputError: lai.fig2 has no animation. These have one: lai.fig1, haas.fig1.

@@ -113,6 +113,7 @@ def with_sections(main: Arrays, **sections: "Arrays | None") -> "xr.Dataset":
         The dataset.
 
     Example:
+        >>> from repro.runs import with_sections
         >>> dict(with_sections({"risk": ("n", [2, 1])}, wide={"risk": ("n", [3])}).sizes)
         {'n': 2, 'wide_n': 1}
     """

@@ -28,6 +28,7 @@ class Claim:
             second run.
 
     Example:
+        >>> from repro.runs import Claim
         >>> Claim("The risk falls", "Theorem 4.1", "slope: ≤ 0", -0.68, "holds").measured
         -0.68
     """
@@ -54,6 +55,7 @@ def covering(subject: str, **sizes: ArrayLike) -> str:
         A text for `claim(…, covers=…)`.
 
     Example:
+        >>> from repro.runs import covering
         >>> covering("networks", n=[4, 8], m=[100, 1_000, 10_000], draws=5)
         'networks; n = 4, 8; m = 100 to 10,000; draws = 5'
     """
@@ -126,7 +128,7 @@ def claim(
         The claim with its status.
 
     Example:
-        >>> from repro.runs import expect
+        >>> from repro.runs import claim, expect
         >>> claim("The gap falls as n⁻²", "Figure 1", "slope", -1.98, expect.near(-2, 0.1)).status
         'holds'
     """

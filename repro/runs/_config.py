@@ -27,6 +27,8 @@ def local(default: object = None) -> Any:  # noqa: ANN401, as dataclasses.field
         A dataclass field.
 
     Example:
+        >>> import dataclasses
+        >>> from repro.runs import Config, local
         >>> @dataclasses.dataclass(frozen=True, kw_only=True)
         ... class Settings(Config):
         ...     folder: str | None = local()
@@ -53,6 +55,7 @@ class Config:
     Numbers must be positive, unless `may_be_zero` or `may_be_negative` names their field.
 
     Example:
+        >>> from repro.runs import Config
         >>> Config().changed(seed=3)
         Config(seed=3)
     """

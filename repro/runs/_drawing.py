@@ -69,6 +69,7 @@ def panels(
         The figure, and its axes as `subplots` gives them.
 
     Example:
+        >>> from repro.runs import panels
         >>> figure, (left, right) = panels(1, 2, size=(3, 2))
         >>> figure.get_size_inches()
         array([6., 2.])
@@ -95,6 +96,7 @@ def lettered(figure: "Figure") -> "Figure":
         The same figure.
 
     Example:
+        >>> from repro.runs import lettered, panels
         >>> lettered(panels(1, 2)[0]).axes[1].get_title("left")
         '(b)'
     """
@@ -114,6 +116,7 @@ def legend(owner: "Axes | Figure", columns: int = 2) -> None:
         columns: The entries side by side.
 
     Example:
+        >>> from repro.runs import band, legend, panels
         >>> figure, axis = panels(1, 1)
         >>> band(axis, [0, 1], [[1, 2]], label="risk")
         >>> legend(axis)
@@ -152,6 +155,7 @@ def shades(count: int, colours: str = "viridis") -> Floats:
         A row of red, green, blue and opacity for each.
 
     Example:
+        >>> from repro.runs import shades
         >>> shades(3).shape
         (3, 4)
     """
@@ -298,6 +302,7 @@ def band(axis: "Axes", x: ArrayLike, draws: ArrayLike, *line: str, **options: ob
         **options: Its other arguments.
 
     Example:
+        >>> from repro.runs import band, panels
         >>> figure, axis = panels(1, 1)
         >>> band(axis, [0, 1], [[1, 2], [3, 4]])
         >>> axis.lines[0].get_ydata()

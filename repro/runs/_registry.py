@@ -24,6 +24,7 @@ def names() -> list[str]:
         Their names, with those of Lai et al. first.
 
     Example:
+        >>> from repro.runs import names
         >>> names()[:2]
         ['lai.fig1', 'lai.fig2']
     """

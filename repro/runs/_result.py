@@ -45,6 +45,7 @@ class Result(Mapping[str, np.ndarray], Generic[C]):
             "device" and "seconds". What is not known is None.
 
     Example:
+        >>> from repro.runs import Config, Result
         >>> result = Result(Config(), {"n": ("n", [10, 100]), "risk": ("n", [0.5, 0.2])})
         >>> result["risk"], result.dataset.risk.sel(n=100).item()
         (array([0.5, 0.2]), 0.2)

@@ -21,6 +21,7 @@ class Estimate(NamedTuple):
     `claim` judges an estimate by its whole interval.
 
     Example:
+        >>> from repro.runs import mean
         >>> value, error = mean([1.0, 2.0, 3.0])
         >>> value, round(error, 2)
         (2.0, 2.48)
@@ -42,6 +43,8 @@ def jackknife(statistic: Callable[[Draws], ArrayLike], draws: Draws) -> Estimate
         The statistic, with an error that is infinite for one draw.
 
     Example:
+        >>> import numpy as np
+        >>> from repro.runs import jackknife
         >>> jackknife(np.mean, [1.0])
         Estimate(value=1.0, error=inf)
     """
@@ -71,6 +74,7 @@ def mean(draws: Draws) -> Estimate:
         The mean, with Student's interval.
 
     Example:
+        >>> from repro.runs import mean
         >>> mean([[1.0, 5.0], [1.0, 5.0]])
         Estimate(value=array([1., 5.]), error=array([0., 0.]))
     """
@@ -88,6 +92,7 @@ def ratio(above: Draws, below: Draws) -> Estimate:
         The ratio of the means, with its interval.
 
     Example:
+        >>> from repro.runs import ratio
         >>> ratio([1.0, 4.0], [2.0, 8.0])
         Estimate(value=0.5, error=0.0)
     """
@@ -137,6 +142,7 @@ def slope(x: ArrayLike | str, draws: Draws, *, paired: bool = True) -> Estimate:
         fewer than two distinct x, both are None.
 
     Example:
+        >>> from repro.runs import slope
         >>> round(slope([1, 10], [[1.0, 0.01]]).value, 6)
         -2.0
     """

@@ -1,7 +1,9 @@
 """What a claim may expect of a measured number, or of each of several.
 
 Example:
-    >>> near(-2, 0.1).text, falling().met_by(np.array([3, 2, 2]))
+    >>> import numpy as np
+    >>> from repro.runs import expect
+    >>> expect.near(-2, 0.1).text, expect.falling().met_by(np.array([3, 2, 2]))
     ('-2 ± 0.1', array([ True, False]))
 """
 

@@ -28,6 +28,7 @@ class Risk(NamedTuple):
     """The squared bias and the variance of a fit.
 
     Example:
+        >>> from repro.theory import Risk
         >>> Risk(bias=1.0, variance=2.0).risk
         3.0
     """
@@ -152,6 +153,7 @@ def learning_curve(
 
     Example:
         >>> from repro import kernels, theory
+        >>> from repro.theory import learning_curve
         >>> linear = theory.eigenvalues(kernels.DotProduct([0, 1]), dimension=10)
         >>> learning_curve(linear, [0, 1], 1.0, [5, 30]).risk.round(6)  # least squares
         array([1.5, 0.5])
@@ -205,6 +207,7 @@ def held_out_error(
         The mean squared error for each size.
 
     Example:
+        >>> from repro.theory import held_out_error
         >>> held_out_error([0.25] * 4, [0.5] * 4, [2]).round(9)  # no row tells of another
         array([2.])
     """

@@ -78,6 +78,7 @@ def least_norm_relu(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         The knots and their values. Between the outer points the fit is `np.interp(new, *found)`.
 
     Example:
+        >>> from repro.theory import least_norm_relu
         >>> least_norm_relu([0, 1, 2, 3], [0, 1, 1, 0])
         (array([0. , 1. , 1.5, 2. , 3. ]), array([0. , 1. , 1.5, 1. , 0. ]))
     """

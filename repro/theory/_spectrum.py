@@ -31,6 +31,7 @@ class Spectrum:
 
     Example:
         >>> from repro.kernels import DotProduct
+        >>> from repro.theory import eigenvalues
         >>> linear = eigenvalues(DotProduct([0, 1]), dimension=4, degrees=3)
         >>> linear.values.round(9), linear.multiplicities.round()
         (array([0.  , 0.25, 0.  ]), array([1., 4., 9.]))
@@ -133,6 +134,7 @@ def eigenvalues(
 
     Example:
         >>> from repro.kernels import ReluNTK
+        >>> from repro.theory import eigenvalues
         >>> eigenvalues(ReluNTK(), dimension=3).energies[:3].round(6)
         array([3.      , 1.575587, 0.247066])
     """

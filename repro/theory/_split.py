@@ -66,7 +66,9 @@ def bias_variance(
         The squared `bias`, the `variance` and the `risk`, with the axes of t or ridge in front.
 
     Example:
+        >>> import numpy as np
         >>> from repro.kernels import ReluNTK
+        >>> from repro.theory import bias_variance
         >>> x, points = np.linspace(0, 1, 50), (np.arange(4_900) + 0.5) / 4_900
         >>> float(bias_variance(ReluNTK(), x, np.zeros_like, 1.0, points).risk.round(3).item())
         0.667

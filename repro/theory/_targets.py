@@ -23,6 +23,7 @@ class Target:
 
     Example:
         >>> from repro import kernels, theory
+        >>> from repro.theory import Target
         >>> linear = Target(theory.eigenvalues(kernels.ReluNTK(), dimension=4), [0, 1])
         >>> linear([[1, 0, 0, 0]]).round(9)
         array([2.])
@@ -70,6 +71,7 @@ def smooth_target(spectrum: Spectrum, smoothness: float) -> Target:
 
     Example:
         >>> from repro import kernels, theory
+        >>> from repro.theory import smooth_target
         >>> target = smooth_target(theory.eigenvalues(kernels.Laplace(), dimension=2), 1)
         >>> float((target.power[0] / target.power[1]).round())
         8.0

@@ -128,6 +128,7 @@ def limit_of(module: Network, kind: Kind = "ntk") -> Kernel:
 
     Example:
         >>> import flax.linen as nn
+        >>> from repro.networks import limit_of
         >>> normal = nn.initializers.normal(1.0)
         >>> network = nn.Sequential([nn.Dense(100, kernel_init=normal), nn.relu, nn.Dense(1)])
         >>> limit_of(network, "nngp")([[2.0]]).round(4)  # E relu(2z)²

@@ -84,6 +84,9 @@ class AlexNet(nn.Module):
             times as many units.
 
     Example:
+        >>> import jax
+        >>> import numpy as np
+        >>> from repro.networks import AlexNet
         >>> shapes = jax.eval_shape(AlexNet().init, jax.random.key(0), np.zeros((1, 32, 32, 3)))
         >>> sum(leaf.size for leaf in jax.tree.leaves(shapes))
         1387786

@@ -91,6 +91,7 @@ class MLP(_Deep):
             which gives them the learning rate that they need.
 
     Example:
+        >>> from repro.networks import MLP
         >>> MLP(512, depth=3).limit_ntk()
         ReluNTK(depth=3, bias=1.0)
     """
@@ -127,6 +128,7 @@ class ResNet(_Deep):
         activation: The function σ.
 
     Example:
+        >>> from repro.networks import ResNet
         >>> ResNet(512, depth=1).limit_ntk()([[0.0]]).round(6)
         array([[8.]])
     """
@@ -156,6 +158,8 @@ class ConvNet(_Deep):
         activation: The function σ.
 
     Example:
+        >>> import jax.numpy as jnp
+        >>> from repro.networks import ConvNet
         >>> round(ConvNet(64, depth=1).limit_ntk()(jnp.zeros((1, 4, 4, 1))).item(), 3)
         3.0
     """

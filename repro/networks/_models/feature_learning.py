@@ -31,7 +31,9 @@ def with_feature_rates(
         The rule, with its updates scaled layer by layer. Its weight decay is the same at any width.
 
     Example:
+        >>> import optax
         >>> from repro import networks
+        >>> from repro.networks import with_feature_rates
         >>> network = networks.MLP(64, scaling="mup")
         >>> rule = with_feature_rates(optax.adam(0.01), network)
         >>> bool(networks.train_sgd(network, [0.0, 1.0], [1.0, 0.0], [200], rule).loss[-1] < 0.01)

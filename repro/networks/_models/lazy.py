@@ -81,7 +81,7 @@ class Lazy(Wrapper):
             alpha multiplies the rounding error, so train with dtype="float64" above about 1,000.
 
     Example:
-        >>> from repro.networks import MirroredNetwork, train_flow
+        >>> from repro.networks import Lazy, MirroredNetwork, train_flow
         >>> linearised = Lazy(MirroredNetwork(16), float("inf"))
         >>> train_flow(linearised, [0.0, 1.0], [1.0, 3.0], t=[300.0])([0.0, 1.0]).round(2)
         array([[1.],

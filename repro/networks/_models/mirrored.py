@@ -42,7 +42,8 @@ class Mirrored(StartsAtZero, Wrapper):
         module: Any network that the trainers take.
 
     Example:
-        >>> from repro.networks import train_flow
+        >>> import flax.linen as nn
+        >>> from repro.networks import Mirrored, train_flow
         >>> train_flow(Mirrored(nn.Dense(1)), [1.0], [2.0], t=[0.0]).loss  # ½·2²
         array([2.], dtype=float32)
     """

@@ -152,7 +152,8 @@ class Spiked(Wrapper):
             an example, share one spike.
 
     Example:
-        >>> from repro.networks import train_flow
+        >>> import flax.linen as nn
+        >>> from repro.networks import Spiked, train_flow
         >>> x, y = [0.0, 1.0, 2.0], [0.0, 3.0, 0.0]  # no straight line fits these
         >>> history = train_flow(Spiked(nn.Dense(1), rho=1.0, points=x), x, y, t=[100.0])
         >>> abs(history(x)).round(2).ravel()

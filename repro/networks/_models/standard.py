@@ -22,6 +22,9 @@ class StandardMLP(Stored):
             network that is narrower than its input first sees only a random part of that.
 
     Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from repro.networks import StandardMLP
         >>> StandardMLP(3, width=8).init_with_output(jax.random.key(0), jnp.ones((5, 2)))[0].shape
         (5, 3)
     """
@@ -57,6 +60,9 @@ class SmallConvNet(Stored):
             quarter as many channels.
 
     Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from repro.networks import SmallConvNet
         >>> images = jnp.ones((5, 12, 12, 1))  # square, with a side that 4 divides
         >>> SmallConvNet(3, width=8).init_with_output(jax.random.key(0), images)[0].shape
         (5, 3)

@@ -68,6 +68,7 @@ class MirroredNetwork(StartsAtZero):
             weights are stored divided by √m, which gives them the learning rate that they need.
 
     Example:
+        >>> from repro.networks import MirroredNetwork
         >>> MirroredNetwork(1_000).limit_ntk()
         ReluNTK(depth=1, bias=1.0)
     """

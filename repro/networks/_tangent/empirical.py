@@ -82,6 +82,9 @@ def empirical_ntk(
 
     Example:
         >>> import flax.linen as nn
+        >>> import jax
+        >>> import numpy as np
+        >>> from repro.networks import empirical_ntk
         >>> variables = nn.Dense(1).init(jax.random.key(0), np.ones((1, 1)))
         >>> empirical_ntk(nn.Dense(1), variables, [[1.0]], [[2.0], [3.0]])  # ⟨x,x'⟩ + 1
         array([[3., 4.]], dtype=float32)
@@ -129,6 +132,7 @@ def empirical_nngp(
         An array (n1, n2), in the precision of the variables.
 
     Example:
+        >>> from repro.networks import empirical_nngp
         >>> line = (lambda key, x: 1.0), (lambda slope, x: slope * x)
         >>> empirical_nngp(line, 2.0, [[1.0]], [[2.0], [3.0]])
         array([[ 8., 12.]], dtype=float32)
@@ -180,6 +184,7 @@ def ntk_product(
         An array (n1,) or (n1, outputs), in the precision of the variables.
 
     Example:
+        >>> from repro.networks import ntk_product
         >>> line = (lambda key, x: 1.0), (lambda slope, x: slope * x)
         >>> ntk_product(line, 5.0, [[1.0]], [[2.0], [3.0]], [1.0, 1.0])
         array([5.], dtype=float32)

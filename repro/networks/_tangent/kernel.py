@@ -31,6 +31,8 @@ class TangentKernel(Kernel):
     Example:
         >>> import flax.linen as nn
         >>> import jax
+        >>> import numpy as np
+        >>> from repro.networks import TangentKernel
         >>> variables = nn.Dense(3).init(jax.random.key(0), np.ones((1, 1)))
         >>> TangentKernel(nn.Dense(3), variables)([[1.0]], [[2.0], [3.0]])  # ⟨x,x'⟩ + 1
         array([[3., 4.]])

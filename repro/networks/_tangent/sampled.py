@@ -48,6 +48,7 @@ def sampled_kernel(
 
     Example:
         >>> import flax.linen as nn
+        >>> from repro.networks import sampled_kernel
         >>> sampled_kernel(nn.Dense(1), [[1.0]], [[2.0]], draws=2)  # ⟨x,x'⟩ + 1 at any weights
         Sampled(mean=array([[3.]]), error=array([[0.]]))
     """

@@ -19,6 +19,7 @@ class Euler:
         fraction: The length of a step. From 2 on the steps diverge.
 
     Example:
+        >>> from repro.networks import Euler
         >>> Euler(1.8)  # for train_flow(…, integrator=…)
         Euler(fraction=1.8)
     """

@@ -80,6 +80,7 @@ class RKC:
         tolerance: The error allowed in one step, relative to the distance travelled.
 
     Example:
+        >>> from repro.networks import RKC
         >>> RKC(0.005)  # for train_flow(…, integrator=…)
         RKC(tolerance=0.005)
     """

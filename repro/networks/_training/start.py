@@ -26,6 +26,8 @@ def initial_variables(network: Network, x: ArrayLike, seed: int = 0) -> PyTree:
 
     Example:
         >>> import flax.linen as nn
+        >>> import numpy as np
+        >>> from repro.networks import initial_variables
         >>> initial_variables(nn.Dense(1), np.ones((5, 3)))["params"]["kernel"].shape
         (3, 1)
     """

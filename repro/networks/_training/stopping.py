@@ -36,6 +36,7 @@ def t_opt(times: ArrayLike, test_error: ArrayLike) -> float | None:
         That time, or None if it is the last record, since the error may still be falling.
 
     Example:
+        >>> from repro.networks import t_opt
         >>> t_opt([0, 1, 2], [0.9, 0.2, 0.4])
         1.0
     """
@@ -55,6 +56,7 @@ def t_label(times: ArrayLike, label_error: ArrayLike, tolerance: float = 0.0) ->
         That time, or None if the run did not reach it.
 
     Example:
+        >>> from repro.networks import t_label
         >>> t_label([0, 1, 2], [1.0, 0.25, 0.0])
         2.0
     """
@@ -74,6 +76,7 @@ def t_loss(times: ArrayLike, loss: ArrayLike, fraction: float = 0.01) -> float |
         That time, or None if the run did not reach it.
 
     Example:
+        >>> from repro.networks import t_loss
         >>> t_loss([0, 1, 2], [4.0, 0.03, 0.01])
         1.0
     """

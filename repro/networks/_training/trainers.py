@@ -195,6 +195,7 @@ def train_flow(
 
     Example:
         >>> import flax.linen as nn
+        >>> from repro.networks import train_flow
         >>> zero = nn.Dense(1, use_bias=False, kernel_init=nn.initializers.zeros)
         >>> train_flow(zero, [1.0], [1.0], t=1.0)([1.0]).round(3)  # 1 − e⁻¹
         array([[0.632]])
@@ -290,6 +291,7 @@ def train_sgd(
 
     Example:
         >>> import flax.linen as nn
+        >>> from repro.networks import train_sgd
         >>> history = train_sgd(nn.Dense(1), [0.0, 1.0], [1.0, 3.0], epochs=[100], optimiser=0.5)
         >>> history([0.0, 1.0]).round(3)
         array([[1.],

@@ -86,6 +86,7 @@ def load_sweep(
         A combination that was not run is NaN.
 
     Example:
+        >>> from repro.runs import load_sweep
         >>> load_sweep("haas.fig2", "no-such-folder")
         Traceback (most recent call last):
         repro.errors.DataError: no-such-folder holds no finished run of haas.fig2. ...

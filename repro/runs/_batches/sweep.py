@@ -218,6 +218,7 @@ def sweep(
         rows' CSV `table`, the `failures`, and what is `pooled` over the seeds.
 
     Example:
+        >>> from repro.runs import sweep
         >>> sweep("haas.double_descent", {"noise": [0.1]}, preset="smoke").rows[0]["noise"]
         0.1
     """

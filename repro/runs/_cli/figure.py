@@ -25,6 +25,7 @@ def main(name: _registry.Named) -> None:
         name: A figure such as "lai.fig1", or `__file__` for your own experiment.
 
     Example:
+        >>> from repro.runs import main
         >>> if __name__ == "__main__":  # the last lines of an experiment's file
         ...     main(__file__)
     """

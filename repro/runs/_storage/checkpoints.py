@@ -16,6 +16,7 @@ class Checkpoints:
         folder: Where to keep it. With None, nothing is kept.
 
     Example:
+        >>> from repro.runs import Checkpoints
         >>> Checkpoints(None).restore({"weights": 0.0})
         (0, {'weights': 0.0})
     """
@@ -40,5 +41,6 @@ class Checkpoints:
         return step, self._manager.restore(step, args=ocp.args.StandardRestore(fresh))
 
     def save(self, step: int, state: PyTree) -> None:
+        """Keep this state in place of the last."""
         if self._manager:
             self._manager.save(step, args=ocp.args.StandardSave(state))

@@ -159,6 +159,7 @@ def run(
         The result.
 
     Example:
+        >>> from repro.runs import run
         >>> run("haas.double_descent", "smoke", draws=1).dataset.test.dims
         ('draw', 'features')
     """

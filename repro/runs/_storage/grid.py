@@ -47,6 +47,7 @@ def grid(
         what a point lacks is NaN. An attribute in which they differ becomes a coordinate.
 
     Example:
+        >>> from repro.runs import Config, grid
         >>> found = grid(lambda config, n: {"root": n**0.5}, Config(), {"n": [4, 9]})
         >>> found.root.sel(n=9).item()
         3.0

@@ -56,6 +56,7 @@ class Parts:
     Parts lie in `work` until the result is stored, or for good in `kept` if they ask to.
 
     Example:
+        >>> from repro.runs import Parts
         >>> Parts().environments  # for each part so far, where it was computed
         {}
     """

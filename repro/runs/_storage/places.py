@@ -140,6 +140,7 @@ def load(
         The result, from which the picture and the claims can be made again.
 
     Example:
+        >>> from repro.runs import load
         >>> load("lai.fig1", "no-such-folder")
         Traceback (most recent call last):
         repro...Error: ... does not exist. Make it with `python -m repro run lai.fig1`.
