@@ -16,7 +16,7 @@ from sklearn.datasets import load_digits
 from repro import estimators, networks
 from repro._core import devices
 from repro.errors import InputError
-from repro.networks._training import checkpoints, driver, optimiser
+from repro.networks._training import checkpoints, driver, execution, optimiser
 
 _rng = np.random.default_rng(0)
 X, TOKENS = _rng.normal(size=(24, 3)), _rng.integers(12, size=(24, 4))
@@ -134,6 +134,23 @@ def test_the_pace_of_the_calls_changes_no_digit(name, monkeypatch):
     (quick, few), (halting, many) = found
     assert many > 2 * few
     assert (quick.loss.tolist(), quick.gradients) == (halting.loss.tolist(), halting.gradients)
+
+
+def test_a_call_of_the_loop_takes_over_the_path_and_does_not_copy_it(monkeypatch):
+    places, compiled = [], execution.of_runs
+
+    def watched(model, **how):
+        def call(*given):
+            run = compiled(model, **how)(*given)
+            places.append(jax.tree.leaves(run.records["path"])[0].unsafe_buffer_pointer())
+            return run
+
+        return call
+
+    monkeypatch.setattr(execution, "of_runs", watched)
+    TRAINERS["flow"](1_000, until_loss=0.1, keep_path=True)
+    assert len(places) > 2
+    assert len(set(places)) == 1
 
 
 def test_a_checkpoint_is_not_resumed_under_another_rate(tmp_path):

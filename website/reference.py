@@ -22,7 +22,7 @@ PACKAGES = (
     "runs",
     "errors",
 )
-_PROTOCOLS = "get_params", "set_params"  # scikit-learn describes them
+_OF_SCIKIT_LEARN = re.compile(r"[gs]et_params|set_\w+_request")
 
 
 @cache
@@ -87,7 +87,9 @@ def _members(owner: object) -> dict[str, object]:
             or (inspect.isroutine(value) and name not in getattr(owner, "__dataclass_fields__", ()))
             if owner is Kernel or Kernel not in ours or not hasattr(Kernel, name)
         }
-    return {n: v for n, v in own.items() if n[0] != "_" and n not in _PROTOCOLS and v.__doc__}
+    return {
+        n: v for n, v in own.items() if n[0] != "_" and not _OF_SCIKIT_LEARN.match(n) and v.__doc__
+    }
 
 
 def _entry(name: str, member: object, heading: str = "##") -> str:

@@ -129,10 +129,11 @@ def diagnose(
         a file that ends in -suspects.csv.
 
     Example:
+        >>> from sklearn.datasets import load_diabetes
         >>> from repro.diagnostics import diagnose
-        >>> diagnose("houses.csv", "price", kernel="relu")
-        Traceback (most recent call last):
-        repro.errors.InputError: kernel must be one of ntk, laplace, gaussian; got 'relu'.
+        >>> load_diabetes(as_frame=True).frame[:60].to_csv("diabetes.csv", index=False)
+        >>> diagnose("diabetes.csv", "target")[0].name
+        'diabetes-diagnosis.html'
     """
     checks.choice("kernel", kernel, get_args(KernelName))
     if out is not None:

@@ -48,7 +48,7 @@ _SLIDER_STYLE = """
     width: 30px; height: 30px; right: -15px; top: -11px;
     border: 2px solid white; border-radius: 50%; background: #0072B2; box-shadow: 0 0 3px black;
 }
-.noUi-touch-area { position: absolute; inset: -9px; width: auto; height: auto }
+.noUi-touch-area { position: absolute; inset: -10px; width: auto; height: auto }
 .noUi-handle:focus { outline: 3px solid #111 }
 """
 
@@ -143,7 +143,7 @@ class _Section:
         elif mark.kind == "ring":
             plot.scatter("x", "y", size=14, line_width=2.5, fill_alpha=0, **style)
         else:
-            size, alpha = (5, 1) if len(x) < 200 else (4, 0.4)  # many would hide the curves
+            size, alpha = (5, 1) if len(x) < 200 else (4.5, 0.6)  # many would hide the curves
             plot.scatter("x", "y", size=size, fill_alpha=alpha, line_alpha=0, **style)
 
     def _plot(self, panel: Panel) -> Any:  # noqa: ANN401

@@ -109,9 +109,7 @@ def animate(name: _registry.Named, preset: Preset = "laptop", **changes: object)
 
     Example:
         >>> from repro.runs import animate
-        >>> animate("lai.fig2")
-        Traceback (most recent call last):
-        repro.errors.InputError: lai.fig2 has no animation. These have one: lai.fig1, haas.fig1.
+        >>> animate("lai.fig1", "smoke").save("training.gif")
     """
     experiment = _registry.find(name)
     config = experiment.config(preset, changes)

@@ -14,7 +14,7 @@ class UnderASubPath(SimpleHTTPRequestHandler):
     """As GitHub Pages serves a project."""
 
     def translate_path(self, path):
-        self.directory = SITE
+        self.directory = str(SITE)
         return super().translate_path(path.removeprefix("/project")) * path.startswith("/project/")
 
     def send_error(self, code, *_):

@@ -109,6 +109,7 @@ def test_the_lessons_of_the_three_kinds(page, address):
     assert 10 * benign[-1] < tempered[-1] < catastrophic[-1] / 10
 
 
+@pytest.mark.filterwarnings("ignore::repro.errors.AccuracyWarning")
 def test_a_lecturers_wild_fit_stays_in_its_plot_and_the_caption_stays_text(page, tmp_path):
     view = explore.kinds(kernels.Matern(nu=1.5, bandwidth=0.01), caption="<b>x</b> & y")
     page.goto(explore.write(tmp_path / "own.html", [view]).as_uri())

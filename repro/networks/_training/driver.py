@@ -1,7 +1,7 @@
 """What the host does around the loop: seeds, devices, progress and checkpoints."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
 from typing import Protocol
@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array
 
 from repro._core import devices, precision, progress
-from repro._core.types import Precision, PyTree
+from repro._core.types import Precision
 from repro.errors import InputError
 from repro.networks._pair import Variables
 from repro.networks._training import execution, footprint, loop
@@ -60,9 +60,36 @@ def _paced(schedule: Schedule, spent: int, seconds: float) -> Schedule:
     return schedule._replace(gradients_per_call=int(np.clip(fitting, 1, min(32 * spent + 1, 1e9))))
 
 
-def _side_by_side(tasks: Task, each: Sequence[Run]) -> Run:
-    rest = jax.device_get([run[1:] for run in each])
-    return Run(tasks, *jax.tree.map(lambda *leaves: jnp.stack(leaves), *rest))
+def _apart(runs: Run) -> list[Run]:
+    if np.ndim(runs.slot) == 0:
+        return [runs]
+    on_host = jax.device_get(runs)
+    return [jax.tree.map(itemgetter((i, ...)), on_host) for i in range(len(runs.slot))]
+
+
+class _Keepers:
+    """The checkpoints of one run, or of several side by side."""
+
+    def __init__(self, of_run: Callable[[int, Run], Keeper], seeds: np.ndarray, runs: Run) -> None:
+        self._each = list(map(of_run, seeds.tolist(), _apart(runs)))
+        self._is_final, self._due = np.zeros(len(seeds), bool), 0.0
+
+    def resumed(self, runs: Run, schedule: Schedule) -> tuple[Run, np.ndarray]:
+        own = zip(self._each, _apart(runs._replace(task=())), strict=True)  # type: ignore[arg-type]
+        each, gradients = zip(*(keeper.resumed(run, schedule) for keeper, run in own), strict=True)
+        self._is_final = np.array([run.ended for run in each])
+        if np.ndim(runs.slot):
+            each = (jax.tree.map(lambda *leaves: jnp.stack(leaves), *each),)
+        return each[0]._replace(task=runs.task), np.reshape(gradients, np.shape(runs.slot))
+
+    def save_if_due(self, runs: Run, schedule: Schedule, gradients: np.ndarray) -> None:
+        ended, start = np.array(runs.ended).ravel(), time.monotonic()
+        if ended.all() or devices.on_all_processes(start >= self._due):
+            each = _apart(runs._replace(task=()))  # type: ignore[arg-type]
+            for i in np.flatnonzero(~self._is_final):
+                self._each[i].save(each[i], schedule, int(gradients.flat[i]))
+            self._is_final = ended
+            self._due = start + (1 + _WORK_PER_SAVE) * (time.monotonic() - start)
 
 
 def _train_chunk(
@@ -77,42 +104,28 @@ def _train_chunk(
     schedule = schedule._replace(times=schedule.times.astype(jnp.result_type(float)))
     if starts is None:
         starts = execution.starts(model, seeds, tasks.x[0, :1], held)
-    call = execution.over_runs(model)
     given = seeds, starts, tasks
-    if is_alone := model.plan.splits_batches:
-        call = partial(execution.call, model)
+    if is_alone := len(seeds) == 1:  # with an axis of runs, a CPU would copy them in each call
         given = execution.placed(model, jax.tree.map(itemgetter(0), given))
-
-    def apart(runs: PyTree) -> list[PyTree]:
-        if is_alone:
-            return [runs]
-        on_host = jax.device_get(runs)
-        return [jax.tree.map(itemgetter((i, ...)), on_host) for i in range(len(seeds))]
-
-    run, keepers = call(loop.begin, setup, given, schedule), []
+    call, in_place = (
+        execution.of_runs(model, is_alone=is_alone, in_place=p) for p in (False, True)
+    )
+    run, keepers = call(loop.begin, setup, given, schedule), None
     gradients = np.array(run.state.gradients, np.int64)
     if checkpoints:
-        fresh = apart(run)
-        keepers = list(map(partial(checkpoints, setup), seeds.tolist(), fresh))
-        resumed, earlier = zip(
-            *(keeper.resumed(own, schedule) for keeper, own in zip(keepers, fresh, strict=True)),
-            strict=True,
-        )
-        if any(earlier):
-            run = resumed[0] if is_alone else _side_by_side(run.task, resumed)
-            gradients = np.where(earlier, earlier, gradients).reshape(gradients.shape)
-        del fresh, resumed
+        keepers = _Keepers(partial(checkpoints, setup), seeds, run)
+        run, earlier = keepers.resumed(run, schedule)
+        gradients = np.where(earlier, earlier, gradients)
 
-    total, made, due = int(schedule.times.argmax()) + 1, int(np.asarray(run.slot).min()), 0.0
-    is_final = np.array(run.ended).ravel()  # the checkpoint of that run
+    total, made = int(schedule.times.argmax()) + 1, int(np.asarray(run.slot).min())
     with progress.bar(method.name, total, initial=made, unit="record") as bar:
         while not np.asarray(run.ended).all():
             start = time.monotonic()
-            run = call(loop.advance, setup, run, schedule)
+            run = in_place(loop.advance, setup, run, schedule)
             slot, stuck, spent = jax.device_get((run.slot, run.state.stuck, run.state.gradients))
             gradients += spent
             seconds = np.float64(time.monotonic() - start)
-            if is_alone or keepers:  # processes then meet after each call
+            if model.plan.splits_batches or keepers:  # processes then meet after each call
                 seconds = devices.agreed(seconds)
             schedule = _paced(schedule, int(spent.max()), seconds)
             now = schedule.times[np.maximum(slot - 1, 0)]
@@ -120,15 +133,8 @@ def _train_chunk(
                 which = int(stuck.argmax())
                 _require_finite_start(setup, *jax.tree.map(itemgetter(which), (starts, tasks)))
                 raise method.failure(run.state, now.flat[which], schedule.times[-1])
-            ended = np.array(run.ended).ravel()
-            if keepers and (ended.all() or devices.on_all_processes(time.monotonic() >= due)):
-                start, each = time.monotonic(), apart(run._replace(task=()))
-                for i in np.flatnonzero(~is_final):
-                    keepers[i].save(each[i], schedule, int(gradients.flat[i]))
-                is_final, due = (
-                    ended,
-                    time.monotonic() + _WORK_PER_SAVE * (time.monotonic() - start),
-                )
+            if keepers:
+                keepers.save_if_due(run, schedule, gradients)
             loss = np.take_along_axis(np.asarray(run.records["loss"]), slot[..., None] - 1, -1)
             bar.set_postfix_str(f"time {now.min():.3g}, loss {loss.max():.3g}", refresh=False)
             bar.update(int(slot.min()) - bar.n)

@@ -1,7 +1,7 @@
 """Compiles and calls the pieces of a run, as its plan has it."""
 
 from collections.abc import Callable, Hashable
-from functools import partial
+from functools import cache
 from typing import TypeVar
 
 import jax
@@ -16,25 +16,33 @@ from repro.networks._pair import Variables
 
 T = TypeVar("T")
 
-_over_runs = xla.repeatable(devices.over_runs, static_argnums=(0, 1))
-_over_runs_on_one_core = xla.on_one_core(devices.over_runs, static_argnums=(0, 1))
+
+def _alone(function: Callable[..., T], setup: Hashable, *arguments: PyTree) -> T:
+    return function(setup, *arguments)
+
+
+@cache
+def _compiled(caller: Callable, on_one_core: bool = False, in_place: bool = False) -> Callable:
+    compiled = xla.on_one_core if on_one_core else xla.repeatable
+    return compiled(caller, static_argnums=(0, 1), donate_argnums=(2,) * in_place)
 
 
 def starts(
     model: Model, seeds: np.ndarray, example: ArrayLike, held: Variables | None
 ) -> Variables:
     """The first variables for each seed."""
-    return _over_runs(Model.initial, model.unplanned(), seeds, example, held)
+    return _compiled(devices.over_runs)(Model.initial, model.unplanned(), seeds, example, held)
 
 
-def over_runs(model: Model) -> Callable[..., PyTree]:
-    """`devices.over_runs`, compiled."""
-    return _over_runs_on_one_core if model.plan.keeps_to_one_core else _over_runs
+def of_runs(model: Model, *, is_alone: bool, in_place: bool = False) -> Callable[..., PyTree]:
+    """`devices.over_runs` as it is compiled, or the same for one run without its axis.
 
-
-@partial(xla.repeatable, static_argnums=(0, 1))
-def _compiled(function: Callable[..., T], setup: Hashable, *arguments: PyTree) -> T:
-    return function(setup, *arguments)
+    `in_place` uses up the runs, and spares a copy of them.
+    """
+    if model.plan.is_stepwise:
+        return stepwise.call
+    is_one = model.plan.keeps_to_one_core
+    return _compiled(_alone if is_alone else devices.over_runs, is_one, in_place)
 
 
 def predict(model: Model, variables: Variables, x: np.ndarray) -> jax.Array:
@@ -43,7 +51,8 @@ def predict(model: Model, variables: Variables, x: np.ndarray) -> jax.Array:
 
 def call(model: Model, function: Callable[..., T], setup: Hashable, *arguments: PyTree) -> T:
     """`function(setup, *arguments)`, for one run."""
-    return (stepwise.call if model.plan.is_stepwise else _compiled)(function, setup, *arguments)
+    run = stepwise.call if model.plan.is_stepwise else _compiled(_alone)
+    return run(function, setup, *arguments)
 
 
 def placed(model: Model, tree: PyTree) -> PyTree:

@@ -27,7 +27,7 @@ def compiled_loop(setup: Setup, schedule: Schedule, tasks: Task, runs: int) -> j
     shapes = jax.tree.map(
         lambda a: jax.ShapeDtypeStruct(axis + a.shape, a.dtype, sharding=place), run
     )
-    jitted = jax.jit(jax.vmap(advance, (0, None)) if axis else advance)
+    jitted = jax.jit(jax.vmap(advance, (0, None)) if axis else advance, donate_argnums=0)
     return jitted.lower(shapes, schedule).compile(xla.repeatable_options())
 
 

@@ -97,21 +97,21 @@ def position_after(
 
 
 @stepwise.compiled(0)
-def _enter(
-    descends: bool,
-    records: Records,
-    slot: Array,
-    new: Records,
-    variables: Variables,
-    schedule: Schedule,
-) -> tuple[Records, Array]:
-    """The records with a new one, and whether it shows that the run has diverged."""
-    records = records | {name: jnp.asarray(records[name]).at[slot].set(new[name]) for name in new}
+def _entered(descends: bool, run: Run, new: Records, is_due: Array, schedule: Schedule) -> Run:
+    """With the new record if one is due. Inside a conditional, XLA would copy all the others."""
+
+    def put(row: Array, table: Array, value: Array) -> Array:
+        return table.at[row].set(jnp.where(is_due, value, table[row]))
+
+    records = run.records | {name: put(run.slot, run.records[name], new[name]) for name in new}
     if schedule.path_rows is not None:
-        row = schedule.path_rows[slot]
-        records["path"] = jax.tree.map(lambda a, b: a.at[row].set(b), records["path"], variables)
+        in_its_row = partial(put, schedule.path_rows[run.slot])
+        records["path"] = jax.tree.map(in_its_row, records["path"], run.state.variables)
     sound = new["loss"] <= 10 * records["loss"][0] + 1e-8 if descends else jnp.isfinite(new["loss"])
-    return records, ~sound
+    state = run.state._replace(stuck=run.state.stuck | (is_due & ~sound))
+    after, before = position_after(records, run.slot + 1, schedule), (run.slot, run.left, run.ended)
+    slot, left, ended = jax.tree.map(partial(jnp.where, is_due), after, before)
+    return Run(run.task, state, records, slot, left, ended)
 
 
 def _to_next_record(setup: Setup, run: Run, schedule: Schedule) -> Run:
@@ -126,19 +126,20 @@ def _to_next_record(setup: Setup, run: Run, schedule: Schedule) -> Run:
         state, gained = method.step(objective, *carry)
         return state, carry[1] - gained
 
-    def record(run: Run) -> Run:
+    def record(state: State) -> tuple[State, Records]:
         times = jnp.asarray(schedule.times)
-        state = method.at_record(objective, run.state, times[run.slot], times[-1])
-        new = objective.record(state.variables)
-        records, diverged = _enter(
-            method.descends, run.records, run.slot, new, state.variables, schedule
-        )
-        state = state._replace(stuck=state.stuck | diverged)
-        return Run(run.task, state, records, *position_after(records, run.slot + 1, schedule))
+        state = method.at_record(objective, state, times[run.slot], times[-1])
+        return state, objective.record(state.variables)
+
+    def go_on(state: State) -> tuple[State, Records]:
+        return state, {name: own[0] for name, own in run.records.items() if name != "path"}
 
     state, left = jax.lax.while_loop(can_step, step, (run.state, run.left))
-    run = run._replace(state=state, left=left)
-    return jax.lax.cond((left > 0) | state.stuck, lambda same: same, record, run)
+    is_due = ~((left > 0) | state.stuck)
+    state, new = jax.lax.cond(is_due, record, go_on, state)
+    # Without the task, which a stepwise call would copy.
+    moved = run._replace(task=None, state=state, left=left)  # type: ignore[arg-type]
+    return _entered(method.descends, moved, new, is_due, schedule)._replace(task=run.task)
 
 
 @stepwise.compiled()

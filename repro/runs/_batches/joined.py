@@ -86,10 +86,10 @@ def load_sweep(
         A combination that was not run is NaN.
 
     Example:
-        >>> from repro.runs import load_sweep
-        >>> load_sweep("haas.fig2", "no-such-folder")
-        Traceback (most recent call last):
-        repro.errors.DataError: no-such-folder holds no finished run of haas.fig2. ...
+        >>> from repro.runs import load_sweep, sweep
+        >>> done = sweep("haas.fig2", {"rho": [0.1, 0.3]}, preset="smoke")
+        >>> load_sweep("haas.fig2").rho.values
+        array([0.1, 0.3])
     """
     experiment = _registry.find(name)
     folders = sorted(Path(out, experiment.name, "runs").glob("*"))

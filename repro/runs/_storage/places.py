@@ -141,9 +141,8 @@ def load(
 
     Example:
         >>> from repro.runs import load
-        >>> load("lai.fig1", "no-such-folder")
-        Traceback (most recent call last):
-        repro...Error: ... does not exist. Make it with `python -m repro run lai.fig1`.
+        >>> load("haas.fig2").config.rho
+        0.1
     """
     if isinstance(name, str | Path) and Path(name).suffix.lower() == ".npz":
         source = Path(out or "", Path(name).expanduser())
