@@ -107,8 +107,8 @@ def spikes(
     span, peak = _task.span(truth, 1.3), float(similarity[0, 0].max())
     setting = (
         "A kernel says how much one point influences another, and a ripple on a network's "
-        "activation puts a spike on its kernel. Here that is "
-        f"{'the kernel of a ReLU network' if kernel is None else kernel}. You see one draw of the "
+        "activation puts a spike on its kernel. The smooth kernel is "
+        f"{'that of a ReLU network' if kernel is None else kernel}. You see one draw of the "
         "noise, and the errors are means over all draws."
     )
     return View(
