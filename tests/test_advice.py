@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 
+from repro import diagnostics
 from repro.diagnostics import _candidates, diagnose, read_table
 from repro.diagnostics._advice import Advice
 from repro.diagnostics._candidates import GUESS, LINEAR, PLAIN, RIDGE, SPIKY, STOPPED
@@ -209,3 +210,10 @@ def test_the_suspects_have_the_numbers_of_the_files_rows(rng):
     assert listed.iloc[:, :3].to_numpy().tolist() == [[9, "$<i>_", "'=1+1"], [64, "'=1+1", "$<i>_"]]
     assert Path("t-diagnosis-suspects.csv").read_text() == "my notes"
     assert "<td>9</td><td>$&lt;i&gt;_</td>" in page.read_text("utf-8")
+
+
+def test_an_unknown_kernel_is_refused_before_the_file_is_read():
+    with pytest.raises(
+        InputError, match="kernel must be one of ntk, laplace, gaussian; got 'relu'"
+    ):
+        diagnostics.diagnose("absent.csv", "price", kernel="relu")

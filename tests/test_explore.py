@@ -13,7 +13,9 @@ def test_early_stopping_ends_at_the_interpolant_of_the_users_kernel():
     own = found.dataset.sel(n=9, noise=0).isel(t=-1).dropna("point")
     x, grid = own.x.values[:, None], own.grid.values[:, None]
     assert_allclose(own.fit, kernel(grid, x) @ np.linalg.solve(kernel(x), np.exp(x[:, 0])))
-    assert_allclose(own.test_error, np.mean((own.fit - np.exp(own.grid)) ** 2), rtol=0.01)
+    fine = np.linspace(0, 1, 513)  # the picture has every second of these points
+    fit = kernel(fine[:, None], x) @ np.linalg.solve(kernel(x), np.exp(x[:, 0]))
+    assert_allclose(own.test_error, np.mean((fit - np.exp(fine)) ** 2))
     with pytest.raises(InputError, match="one value for each"):
         explore.early_stopping(target=lambda x: 1.0)
 

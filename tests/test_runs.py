@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 
 from repro import runs
 from repro._core import files, progress
-from repro.errors import DataError, InputError
+from repro.errors import DataError, InputError, ReproError
 from repro.networks._training.checkpoints import InFolder
 from repro.runs import expect
 from repro.runs._storage import store, views
@@ -79,6 +79,17 @@ def test_run_plot_verify_and_gallery(python, repro, tmp_path):
     (stored / "fig2.npz").write_bytes((stored / "fig2.npz").read_bytes()[:-50])
     status, said = repro("verify")
     assert (status, "is damaged" in said) == (1, True)
+
+
+def test_what_is_absent_is_refused_with_its_remedy(tmp_path):
+    with pytest.raises(
+        ReproError, match=r"does not exist. Make it with `python -m repro run lai.fig1`"
+    ):
+        runs.load("lai.fig1", tmp_path / "absent")
+    with pytest.raises(DataError, match=r"absent holds no finished run of haas.fig2"):
+        runs.load_sweep("haas.fig2", tmp_path / "absent")
+    with pytest.raises(InputError, match=r"no animation. These have one: lai.fig1, haas.fig1"):
+        runs.animate("lai.fig2")
 
 
 def test_a_small_run_goes_beside_a_paper_result(tmp_path, caplog, monkeypatch):
