@@ -7,11 +7,10 @@ from unittest.mock import Mock
 import jax
 import numpy as np
 import pytest
-from jax._src.interpreters import mlir
 from jax.extend.core import jaxpr_as_fun
 from numpy.testing import assert_allclose
 
-from benchmarks.cuda import trainings
+from benchmarks.cuda import lowering, trainings
 from repro import runs
 from repro.networks._training import driver
 from repro.runs._storage import gallery, store
@@ -25,16 +24,10 @@ def nothing_compiled():
 
 
 @pytest.fixture
-def programs(monkeypatch, nothing_compiled):
-    """All that is compiled meanwhile, and by no earlier figure. JAX has no public hook for that."""
-    found, lower = [], mlir.lower_jaxpr_to_module
-
-    def noting(name, jaxpr, **options):
-        found.append((jaxpr, jax.config.jax_enable_x64))
-        return lower(name, jaxpr, **options)
-
-    monkeypatch.setattr(mlir, "lower_jaxpr_to_module", noting)
-    return found
+def programs(nothing_compiled):
+    """All that is compiled meanwhile, and by no earlier figure."""
+    with lowering.noted() as found:
+        yield found
 
 
 def assert_fit_for_accelerators(programs):

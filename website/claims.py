@@ -1,11 +1,12 @@
 """Tables of claims. Each cell has its column's title, so that a phone can show a row as a card."""
 
+import re
 from html import escape
 
 from markdown.extensions.toc import slugify_unicode
 
 from repro import runs
-from repro.runs._claims import _measured
+from repro.runs._claims import _measured, _second_outcome
 
 
 def anchor(name: str) -> str:
@@ -22,8 +23,7 @@ def _status(claim: runs.Claim, siblings: list[runs.Claim]) -> str:
 
 
 def _again(claim: runs.Claim) -> str:
-    second = claim.replication
-    return f"{second['status']}: {_measured(second['measured'], second['error'])}" if second else ""
+    return re.sub(r"\*\*(\w+)\*\*", r"<b>\1</b>", _second_outcome(claim))
 
 
 def _table(rows: dict[str, dict[str, str]]) -> str:

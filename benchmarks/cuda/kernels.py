@@ -3,15 +3,13 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax._src.interpreters import mlir
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import jaxpr_as_fun
 
-from benchmarks.cuda import card
+from benchmarks.cuda import card, lowering
 from repro import kernels, networks, regression
 from repro.beyond._image_networks import ImageNetwork
 from repro.regression._solvers import dense
@@ -66,15 +64,8 @@ CASES: dict[str, Callable[[], None]] = {
 
 
 def programs(case: str) -> Iterator[jax.stages.Compiled]:
-    """All that the call compiles. JAX has no public hook for that."""
-    found: list[tuple[ClosedJaxpr, bool]] = []
-    lower = mlir.lower_jaxpr_to_module
-
-    def noting(name: str, jaxpr: ClosedJaxpr, **options: Any) -> object:  # noqa: ANN401
-        found.append((jaxpr, jax.config.jax_enable_x64))
-        return lower(name, jaxpr, **options)
-
-    with card.planning(), patch.object(mlir, "lower_jaxpr_to_module", noting):
+    """All that the call compiles."""
+    with card.planning(), lowering.noted() as found:
         CASES[case]()
     for jaxpr, is_x64 in found:
         with jax.enable_x64(is_x64):
