@@ -60,9 +60,7 @@ def _lessons(found: "xr.Dataset") -> dict[str, object]:
             abs(fit - found.straight).max("grid") < 0.02 * (fit.max("grid") - fit.min("grid"))
         ).all(),
         "More points lower the least test error.": _task.falls(found.test_error.min("t"), "n"),
-        "However many there are, the last test error stays above σ²/2.": (
-            last > last.noise**2 / 2
-        ).all(),
+        "At every n here, the last test error stays above σ²/2.": (last > last.noise**2 / 2).all(),
     }
 
 
