@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.cuda import card, kernels, trainings
 from repro import networks
-from repro._core import xla
+from repro._core import devices, xla
 from repro.errors import TooLargeError
 from repro.kernels import Gaussian
 from repro.networks._models import line
@@ -28,6 +28,7 @@ def _nothing_is_loaded_for_a_card_that_is_not_there():
 @pytest.mark.parametrize("case", trainings.CASES)
 def test_a_figures_training_fits_the_card_and_repeats(case):
     training = trainings.planned(case)
+    assert devices.is_cpu(), "the card must not stay in use for later tests"
     program = training.compiled(training.together)
     needed = xla.needed_bytes(program)
     assert needed <= card.ROOM

@@ -21,8 +21,8 @@ ROOM = 0.75 * 16e9  # bytes; what JAX takes of a card of 16 GB
 @cache
 def h100() -> jax.Device:
     text = Path(__file__).with_name("h100.txtpb").read_text(encoding="utf-8")
-    cards = topologies.get_topology_desc("h100", "cuda", target_config=text, topology="1x1x2")
-    return cards.devices[1]  # JAX's caches would confuse the first with the CPU, whose id it has
+    cards = topologies.get_topology_desc("h100", "cuda", target_config=text, topology="1x1x1")
+    return cards.devices[0]
 
 
 def _options(ours: dict[str, object]) -> dict[str, object]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.cuda import card
 from repro import data
-from repro._core import devices, precision
+from repro._core import devices, precision, threads
 from repro.beyond import _head_runs
 from repro.haas import _circle, _sphere
 from repro.lai import _octants
@@ -133,7 +133,12 @@ def planned(case: str) -> Training:
             train(*given, **options)
 
     try:
-        with card.planning(), patch.object(driver, "train", on_the_card):
+        with (
+            card.planning(),
+            patch.object(driver, "train", on_the_card),
+            # In turn, since threads would undo each other's patches in any order.
+            patch.object(threads, "mapped", lambda work, items, *_, **__: list(map(work, items))),
+        ):
             CASES[case](figure, figure.PRESETS["paper"])
     except _BegunError as begun:
         return begun.args[0]
